@@ -1,0 +1,52 @@
+"""Times a whole process, from start to exit, and takes its peak memory."""
+
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+_QUIET = {"NO_GCE_CHECK": "true", "TF_CPP_MIN_LOG_LEVEL": "3"}
+
+
+class Measured(NamedTuple):
+    seconds: float  # The median.
+    fastest: float
+    slowest: float
+    peak_bytes: int  # Of the largest single process.
+
+
+def measure(arguments: Sequence[object], output: Path, repeats: int) -> Measured:
+    """Runs `python -m ARGUMENTS`, each time without `output` and with nothing waiting to reach the disk."""
+    times, peak = [], 0
+    for _ in range(repeats):
+        shutil.rmtree(output, ignore_errors=True)
+        os.sync()
+        with tempfile.TemporaryFile() as log:
+            started = time.perf_counter()
+            command = [sys.executable, "-m", *map(str, arguments)]
+            process = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | _QUIET)
+            _, status, usage = os.wait4(process.pid, 0)
+            times.append(time.perf_counter() - started)
+            process.returncode = os.waitstatus_to_exitcode(status)
+            if process.returncode:
+                log.seek(0)
+                sys.exit(f"{' '.join(command)} failed:\n{log.read().decode(errors='replace')}")
+        peak = max(peak, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+    return Measured(statistics.median(times), min(times), max(times), peak)
+
+
+def in_own_process(module: str, function: str, *arguments: object) -> str:
+    """Keeps this process small. A child's peak memory starts from that of its parent."""
+    code = f"from pathlib import *; import {module} as m; print(m.{function}(*{arguments!r}))"
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | _QUIET, capture_output=True, text=True
+    )
+    if done.returncode:
+        sys.exit(done.stderr)
+    return done.stdout.strip()

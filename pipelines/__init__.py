@@ -1,0 +1,1 @@
+"""Whole jobs: planning, the Beam graph, runners, and publishing a build."""

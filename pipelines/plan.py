@@ -1,0 +1,77 @@
+"""Everything that is decided before a job starts: the features, and the read tasks. No Beam."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from shardwright.columns.convert import Converted, convert_batch
+from shardwright.columns.features import Columns, Conversion, resolve
+from shardwright.columns.layout import encode_batch
+from shardwright.columns.refine import refine
+from shardwright.columns.tally import Tally
+from shardwright.schemas.config import Config
+from shardwright.schemas.stored import check_no_clash
+from shardwright.storage.listing import InputFile
+from shardwright.transforms.sources.table import Table, open_table
+from shardwright.transforms.sources.tasks import ReadTask, plan_tasks
+
+# A task aims at one shard, up to a size that still leaves a large file to be read in parallel.
+_MOST_TASK_BYTES = 128 * 2**20
+_LEAST_TASK_BYTES = 4096
+_ESTIMATED_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: Config
+    table: Table
+    conversion: Conversion
+    sample: tuple[Converted, ...] = ()
+    tasks: Sequence[ReadTask] = ()
+
+    def with_columns(self, columns: Columns) -> "Plan":
+        """The plan once more is known of the columns."""
+        if columns == self.conversion.columns:
+            raise AssertionError("a pass over the data asked for other types, but none changed")
+        return replace(self, conversion=_resolve(self.config, columns))
+
+    @property
+    def source_bytes(self) -> int:
+        return sum(span.size for task in self.tasks for _, span in task.parts)
+
+
+def make_plan(config: Config, inputs: list[InputFile]) -> Plan:
+    table = open_table(inputs, config.source, config.features)
+    plan = Plan(config, table, _resolve(config, table.columns))
+    while True:
+        sample = tuple(convert_batch(batch, plan.conversion) for batch in table.sample)
+        found = Tally()
+        for converted in sample:
+            found.add(converted.tally)
+        if not found.disproves_types:
+            break
+        plan = plan.with_columns(refine(plan.conversion, found)[0])
+    shard_bytes = config.output.shard_size_mb * 10**6
+    task_bytes = min(max(shard_bytes / _growth(table, sample, config), _LEAST_TASK_BYTES), _MOST_TASK_BYTES)
+    return replace(
+        plan, sample=sample, tasks=plan_tasks(table, int(task_bytes), config.output.rows_per_record)
+    )
+
+
+def _resolve(config: Config, columns: Columns) -> Conversion:
+    conversion = resolve(config.features, columns)
+    check_no_clash(conversion.features, config.output.rows_per_record > 1)
+    return conversion
+
+
+def _growth(table: Table, sample: Sequence[Converted], config: Config) -> float:
+    """The bytes written for each byte read. With none to go by, a guess that is typical of CSV."""
+    written = 0.0
+    for batch in (converted.batch for converted in sample if converted.batch and converted.tally.written):
+        rows = min(len(batch.origin.rows), max(_ESTIMATED_ROWS, config.output.rows_per_record))
+        some = replace(
+            batch, table=batch.table[:rows], origin=replace(batch.origin, rows=batch.origin.rows[:rows])
+        )
+        size = sum(len(frames.data) for frames, _ in encode_batch(some, config.output.rows_per_record))
+        written += size / rows * len(batch.origin.rows)
+    read = sum(batch.source_bytes for batch in table.sample)
+    return written / read if written and read else 3.0

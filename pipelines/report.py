@@ -1,0 +1,18 @@
+"""How a build says what it is doing."""
+
+import logging
+
+_LOGGER = logging.getLogger("shardwright")
+
+
+class Reporter:
+    """Logs the notes and shows no progress. The command line has its own."""
+
+    def note(self, text: str) -> None:
+        _LOGGER.warning("%s", text)
+
+    def start_pass(self, source_bytes: int) -> None:
+        """The input is about to be read from its start."""
+
+    def progress(self, source_bytes: int, rows: int) -> None:
+        """Called several times a second, with the totals of this pass."""

@@ -1,0 +1,218 @@
+"""The config, as typed models. `docs/config.md` describes each key."""
+
+import codecs
+import zoneinfo
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
+
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
+
+from shardwright.schemas.errors import ConfigError, printable, quote, suggest
+from shardwright.schemas.types import MAX_DECIMAL_DIGITS, TimeUnit, TypeName
+
+Format = Literal["csv", "parquet", "jsonl", "avro"]
+Compression = Literal["none", "gzip", "zlib"]
+Operator = Literal["==", "!=", "<", "<=", ">", ">=", "in", "not in"]
+WILDCARD = "*"
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _as_text(value: Any) -> Any:
+    return value.__fspath__() if hasattr(value, "__fspath__") else value
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+        return codecs.lookup(name).name
+    except LookupError:
+        raise ValueError(f"unknown encoding {quote(name)}. Try utf-8, utf-16 or windows-1252") from None
+
+
+def _known_timezone(name: str) -> str:
+    try:
+        zoneinfo.ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"unknown time zone {quote(name)}. Use a name such as Europe/Paris") from None
+    return name
+
+
+def _usable_delimiter(text: str) -> str:
+    text = text.replace("\\t", "\t")
+    if not text or set(text) & set('"\r\n'):
+        raise ValueError("a delimiter can't be empty, or hold a quote or a line break")
+    return text
+
+
+def _usable_condition(condition: tuple[str, Operator, Any]) -> tuple[str, Operator, Any]:
+    _, operator, value = condition
+    wants_list = operator in ("in", "not in")
+    if wants_list != isinstance(value, list | tuple):
+        raise ValueError(f"{quote(operator)} takes {'a list' if wants_list else 'one value'}")
+    if value is None and operator not in ("==", "!="):
+        raise ValueError('null can only be compared with "==" or "!="')
+    return condition
+
+
+def _expand_type_name(value: Any) -> Any:
+    return {"type": value or "infer"} if value is None or isinstance(value, str) else value
+
+
+Name = Annotated[str, Field(min_length=1)]
+Location = Annotated[Name, BeforeValidator(_as_text)]
+Condition = Annotated[tuple[str, Operator, Any], AfterValidator(_usable_condition)]
+
+
+class Section(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class Source(Section):
+    path: Annotated[list[Location], BeforeValidator(_as_list), Field(min_length=1)]
+    format: Format | None = None
+    delimiter: Annotated[str, AfterValidator(_usable_delimiter)] | None = None
+    header: bool | None = None
+    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
+    decimal: Literal[".", ","] | None = None
+    skip_rows: pydantic.NonNegativeInt | None = None
+    columns: Annotated[list[Name], Field(min_length=1)] | None = None
+    null_values: Annotated[list[str], BeforeValidator(_as_list)] = []
+    where: list[Condition] = []
+
+    @model_validator(mode="after")
+    def _columns_differ(self) -> Self:
+        if self.columns and len(set(self.columns)) < len(self.columns):
+            raise ValueError("`columns` holds a name twice")
+        return self
+
+
+class FeatureSpec(Section):
+    type: Literal[TypeName, "infer", "drop"] = "infer"
+    column: Name | None = Field(None, alias="from")
+    required: bool = False
+    default: Any = None
+    is_list: bool = Field(False, alias="list")
+    separator: Name | None = None
+    shape: Annotated[list[PositiveInt], BeforeValidator(_as_list), Field(min_length=1)] | None = None
+    unit: TimeUnit | None = None
+    format: Name | None = None
+    timezone: Annotated[str, AfterValidator(_known_timezone)] | None = None
+    scale: Annotated[int, Field(ge=0, le=MAX_DECIMAL_DIGITS)] | None = None
+
+    @model_validator(mode="after")
+    def _options_agree(self) -> Self:
+        applies_to = {
+            "unit": ("timestamp",),
+            "timezone": ("timestamp",),
+            "format": ("timestamp", "date"),
+            "scale": ("decimal",),
+        }
+        for option, types in applies_to.items():
+            if getattr(self, option) is not None and self.type not in types:
+                raise ValueError(f"`{option}` needs type {' or '.join(types)}")
+        if self.required and self.default is not None:
+            raise ValueError("a missing value can't be both an error (`required`) and filled (`default`)")
+        if self.is_list and self.shape:
+            raise ValueError("give `list` for any length or `shape` for a fixed one, not both")
+        return self
+
+
+class Output(Section):
+    path: Location
+    compression: Compression = "none"
+    # Large enough to read at full speed from object storage, small enough to give readers several files.
+    shard_size_mb: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 100
+    num_shards: Annotated[int, Field(ge=1, le=99_999)] | None = None
+    rows_per_record: PositiveInt = 1
+    # The build before the current one stays, since a training job may still be reading it.
+    keep: PositiveInt = 2
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_way_to_shard(cls, given: Any) -> Any:
+        if isinstance(given, Mapping) and given.get("num_shards") and given.get("shard_size_mb"):
+            raise ValueError("give `shard_size_mb` or `num_shards`, not both")
+        return given
+
+
+class Errors(Section):
+    max_bad_rows: pydantic.NonNegativeInt | None = None
+    max_bad_fraction: Annotated[float, Field(ge=0, lt=1)] | None = None
+
+    def allowance(self, rows: float) -> float:
+        """How many of `rows` rows may be bad. If both limits are given, both hold."""
+        share = (
+            None if self.max_bad_fraction is None else self.max_bad_fraction and self.max_bad_fraction * rows
+        )
+        return min((limit for limit in (self.max_bad_rows, share) if limit is not None), default=0)
+
+
+class Runner(Section):
+    name: Name = "DirectRunner"
+    options: dict[str, Any] = {}
+
+
+FeatureSpecs = dict[Name, Annotated[FeatureSpec, BeforeValidator(_expand_type_name)]]
+
+
+class Features(Section):
+    """The `features` section alone, for the steps that take nothing else."""
+
+    features: FeatureSpecs = {WILDCARD: FeatureSpec()}
+
+
+class Config(Features):
+    source: Source
+    output: Output
+    errors: Errors = Errors()
+    runner: Runner = Runner()
+
+
+S = TypeVar("S", bound=Section)
+
+
+def validate(model: type[S], given: object, origin: str) -> S:
+    """`given` as a `model`, or a ConfigError that starts with `origin` and names the key."""
+    try:
+        return model.model_validate(_without_nulls(given))
+    except pydantic.ValidationError as error:
+        # A misspelled key is also a missing key, and the misspelling is the better clue.
+        first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        raise ConfigError(f"{printable(origin)}: {_describe(model, first)}") from None
+
+
+def _without_nulls(given: Any, section: str = "") -> Any:
+    """`key: null` means the same as leaving the key out, except that it still names a feature."""
+    if not isinstance(given, Mapping) or section == "features":
+        return given
+    return {key: _without_nulls(value, key) for key, value in given.items() if value is not None}
+
+
+def _describe(model: type[Section], problem: Any) -> str:
+    location, kind = problem["loc"], problem["type"]
+    key = "".join(f"[{part}]" if isinstance(part, int) else f".{printable(part)}" for part in location)[1:]
+    if kind == "extra_forbidden":
+        return f"unknown key {key}. {suggest(str(location[-1]), _keys_at(model, location[:-1]))}"
+    if "where" in location and kind in ("missing", "tuple_type", "too_long", "list_type"):
+        return 'where takes a list of [column, operator, value], such as [[rating, ">=", 4]]'
+    if kind == "missing":
+        return f"{key}{'.path' if key in ('source', 'output') else ''} is required"
+    if kind == "value_error":
+        return f"{key}: {problem['ctx']['error']}" if key else str(problem["ctx"]["error"])
+    expected = "keys and values" if kind in ("model_type", "dict_type") else problem["msg"]
+    for opening in ("Input should be ", "String should have ", "List should have ", "Value should have "):
+        expected = expected.removeprefix(opening)
+    return f"{key or 'the top level'}: expected {expected}, got {quote(problem['input'])}"
+
+
+def _keys_at(model: Any, location: tuple[Any, ...]) -> list[str]:
+    for part in location:
+        if isinstance(model, type) and issubclass(model, Section):
+            model = model.model_fields[part].annotation
+        else:  # A map from names to one annotated model.
+            model = get_args(get_args(model)[1])[0]
+    return [field.alias or name for name, field in model.model_fields.items()]

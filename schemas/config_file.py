@@ -1,0 +1,122 @@
+"""From a config file, `--set` and `--var` to a checked Config."""
+
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from shardwright.schemas.config import WILDCARD, Config, FeatureSpec, validate
+from shardwright.schemas.config_yaml import parse_scalar, parse_yaml
+from shardwright.schemas.errors import ConfigError, printable, quote
+
+ConfigLike = str | os.PathLike[str] | Mapping[str, Any]
+
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
+_FEATURE_OPTIONS = {field.alias or name for name, field in FeatureSpec.model_fields.items()}
+
+
+def load_config(
+    config: ConfigLike,
+    overrides: Sequence[tuple[str, Any]] = (),
+    variables: Mapping[str, str] | None = None,
+) -> Config:
+    """The config with overrides applied, variables filled in and paths made absolute."""
+    if isinstance(config, Mapping):
+        origin, folder, tree = "config", os.getcwd(), _copy(config)
+    else:
+        origin = os.fspath(config)
+        folder, tree = os.path.dirname(os.path.abspath(origin)), _copy(_read(origin))
+    for key, value in overrides:
+        _override(tree, key, value)
+    loaded = validate(Config, _fill(tree, {**os.environ, **(variables or {})}, origin), origin)
+    paths = [absolute(path, folder) for path in loaded.source.path]
+    return loaded.model_copy(
+        update={
+            "source": loaded.source.model_copy(update={"path": paths}),
+            "output": loaded.output.model_copy(update={"path": absolute(loaded.output.path, folder)}),
+        }
+    )
+
+
+def absolute(location: str, folder: str) -> str:
+    location = location.removeprefix("file://")
+    if "://" not in location:
+        return os.path.abspath(os.path.join(folder, os.path.expanduser(location)))
+    if re.search(r"\?.*=|://[^/]*:[^/]*@", location):
+        raise ConfigError(
+            "a URL holds a query or a password, which would end up in logs and in the manifest. "
+            "Give credentials through the environment"
+        )
+    return location.rstrip("/")
+
+
+def parse_override(text: str) -> tuple[str, Any]:
+    """The key and value of `KEY.PATH=VALUE`. Only a list, a map or a quoted value is read as YAML."""
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise ConfigError(f"--set takes KEY.PATH=VALUE, got {quote(text)}")
+    if value.startswith(("[", "{", '"', "'")):
+        return key, parse_yaml(value, f"--set {key}")
+    return key, parse_scalar(value)
+
+
+def _read(path: str) -> Mapping[str, Any]:
+    hint = "To build from a data file, use `shardwright convert`"
+    try:
+        text = Path(path).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise ConfigError(f"{printable(path)}: can't read the config: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{printable(path)}: a config must be UTF-8 text. {hint}") from None
+    try:
+        tree = json.loads(text)  # JSON may be indented with tabs, which YAML refuses.
+    except ValueError:
+        tree = parse_yaml(text, path)
+    if not isinstance(tree, Mapping):
+        raise ConfigError(f"{printable(path)}: expected a config with `source` and `output`. {hint}")
+    return tree
+
+
+def _copy(tree: Any) -> Any:
+    return {key: _copy(value) for key, value in tree.items()} if isinstance(tree, Mapping) else tree
+
+
+def _override(tree: dict[str, Any], key: str, value: Any) -> None:
+    parts = key.split(".")
+    if parts[0] == "features" and len(parts) > 1:
+        # A feature's name may hold dots, and adjusting one feature must not drop the unlisted rest.
+        option = parts[-1:] if len(parts) > 2 and parts[-1] in _FEATURE_OPTIONS else []
+        name = ".".join(parts[1 : len(parts) - len(option)])
+        parts = ["features", name, *option]
+        features = tree["features"] = tree.get("features") or {WILDCARD: "infer"}
+        if isinstance(features, dict) and isinstance(features.get(name), str):
+            features[name] = {"type": features[name]}
+    for part in parts[:-1]:
+        if tree.get(part) is None:
+            tree[part] = {}
+        tree = tree[part]
+        if not isinstance(tree, dict):
+            raise ConfigError(f"can't set {printable(key)}: {quote(part)} has no keys")
+    if parts[0] == "output" and parts[-1] in ("num_shards", "shard_size_mb") and value is not None:
+        tree.update(num_shards=None, shard_size_mb=None)  # Either one replaces the other.
+    tree[parts[-1]] = value
+
+
+def _fill(tree: Any, variables: Mapping[str, str], origin: str) -> Any:
+    def value_of(match: re.Match[str]) -> str:
+        escaped, name = match.groups()
+        if escaped:
+            return match[0][1:]
+        if name not in variables:
+            raise ConfigError(
+                f"{printable(origin)}: ${{{name}}} has no value. Pass --var {name}=VALUE, or export it"
+            )
+        return str(variables[name])
+
+    if isinstance(tree, dict):
+        return {key: _fill(value, variables, origin) for key, value in tree.items()}
+    if isinstance(tree, list | tuple):
+        return [_fill(item, variables, origin) for item in tree]
+    return _VARIABLE.sub(value_of, tree) if isinstance(tree, str) else tree

@@ -1,0 +1,64 @@
+"""The errors that users see, one for each exit status, and helpers that word them.
+
+A message is one line: where, what came, and what to do. It holds nothing but that line, so it survives
+pickling and can be recovered from a remote worker's traceback.
+"""
+
+import difflib
+from collections.abc import Iterable
+
+_LONGEST_QUOTE = 80
+
+
+class ShardwrightError(Exception):
+    """A failure with a known cause."""
+
+    exit_status = 1
+
+
+class ConfigError(ShardwrightError):
+    """The config, or a command's arguments, can't be used."""
+
+    exit_status = 2
+
+
+class DataError(ShardwrightError):
+    """An input holds something that can't be read or converted."""
+
+    exit_status = 3
+
+
+class StorageError(ShardwrightError):
+    """A file can't be found, read or written."""
+
+    exit_status = 4
+
+
+def printable(text: str) -> str:
+    """`text` with its control characters spelled out, so that it can't drive a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def quote(value: object) -> str:
+    """A user's name or value as it appears in a message: quoted, printable and short."""
+    text = value.decode("utf-8", "backslashreplace") if isinstance(value, bytes) else str(value)
+    if len(text) > _LONGEST_QUOTE:
+        text = text[:_LONGEST_QUOTE] + "..."
+    return f'"{printable(text)}"' if isinstance(value, str | bytes) else printable(text)
+
+
+def quote_some(names: Iterable[str], most: int = 8) -> str:
+    names = list(names)
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(quote, names[:most])) + more
+
+
+def suggest(name: str, choices: Iterable[str]) -> str:
+    """A sentence offering the choice nearest to `name`, or else the choices."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1)
+    if nearest:
+        return f"Did you mean {quote(by_folded[nearest[0]])}?"
+    return f"Choose from {quote_some(by_folded.values(), 16)}"

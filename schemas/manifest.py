@@ -1,0 +1,81 @@
+"""`manifest.json`: what a build holds. `docs/format.md` describes each field."""
+
+from typing import Any
+
+import pydantic
+
+from shardwright.schemas.stored import Kind
+
+FORMAT_VERSION = 1
+MANIFEST_NAME = "manifest.json"
+TRAIN = "train"
+
+
+class _Model(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(frozen=True)
+
+
+class Shard(_Model):
+    """One TFRecord file. `bytes` and `crc32c` are those of the file as stored."""
+
+    path: str
+    rows: int
+    records: int
+    bytes: int
+    crc32c: int
+
+
+class Split(_Model):
+    rows: int
+    records: int
+    shards: list[Shard]
+
+
+class Rows(_Model):
+    """`read` is the sum of `written`, `filtered` and `rejected`. Blank lines are not rows."""
+
+    read: int
+    written: int
+    filtered: int
+    rejected: int
+    blank: int
+
+
+class Input(_Model):
+    path: str
+    bytes: int
+    format: str
+    settings: dict[str, Any]
+
+
+class FeatureEntry(_Model):
+    type: str
+    column: str
+    inferred: bool
+    stored_as: Kind
+    list_depth: int
+    shape: list[int] | None = None
+    unit: str | None = None
+    scale: int | None = None
+    optional: bool
+    companions: list[str]
+    statistics: dict[str, int | float]
+
+
+class Manifest(_Model):
+    format_version: int = FORMAT_VERSION
+    build: str
+    created: str
+    shardwright_version: str
+    fingerprint: str
+    config: dict[str, Any]
+    inputs: list[Input]
+    compression: str
+    rows_per_record: int
+    features: dict[str, FeatureEntry]
+    rows: Rows
+    splits: dict[str, Split]
+    notes: list[str]
+
+    def to_json(self) -> bytes:
+        return self.model_dump_json(indent=2, exclude_none=True).encode() + b"\n"

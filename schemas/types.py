@@ -1,0 +1,101 @@
+"""Feature types, and how two of them combine."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, get_args
+
+TypeName = Literal["int64", "bool", "float32", "float64", "decimal", "string", "bytes", "timestamp", "date"]
+TimeUnit = Literal["s", "ms", "us", "ns"]
+TIME_UNITS: tuple[str, ...] = get_args(TimeUnit)
+MAX_DECIMAL_DIGITS = 18  # What always fits an int64.
+
+# Two names never reach a dataset.
+UNKNOWN = "unknown"  # No value has been seen yet.
+UNSUPPORTED = "unsupported"  # The source's type has no counterpart. It is an error only if it is used.
+
+# How a column spells dates such as 03/04/2024. EITHER: no value has told the two apart so far.
+DAY_FIRST, MONTH_FIRST, EITHER = "day first", "month first", "either"
+
+_NUMBERS = ("int64", "decimal", "float32", "float64")  # Each holds roughly what those before it hold.
+_TIMES = ("date", "timestamp")
+
+
+@dataclass(frozen=True)
+class ValueType:
+    """What one cell holds.
+
+    `depth` counts the lists around the values: 0 for a scalar, 2 for a list of lists. A type with a
+    `shape` has depth 1, since its values are stored flat.
+    """
+
+    name: str
+    depth: int = 0
+    shape: tuple[int, ...] | None = None
+    unit: str | None = None
+    scale: int | None = None
+    order: str | None = None
+
+    @property
+    def element(self) -> "ValueType":
+        return replace(self, depth=0, shape=None)
+
+    def __str__(self) -> str:
+        details = (self.unit, None if self.scale is None else f"scale {self.scale}", self.order)
+        detail = ", ".join(part for part in details if part and part != EITHER)
+        text = f"{self.name}({detail})" if detail else self.name
+        if self.shape:
+            return f"{text}{list(self.shape)}"
+        return "list of " * self.depth + text
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One output feature, with everything decided that converting its column needs."""
+
+    name: str
+    column: str
+    type: ValueType
+    inferred: bool = False  # A value that doesn't fit widens the type, and is not a bad row.
+    inferred_shape: bool = False  # Likewise for the depth and the shape.
+    required: bool = False
+    default: Any = None
+    lists_in_text: bool = False  # Cells are text that spells a list.
+    separator: str | None = None
+    format: str | None = None
+    timezone: str | None = None
+    unit_declared: bool = False  # Only then is a bare number taken for a time.
+    type_if_empty: ValueType | None = None  # That of the default, which waits until the type is known.
+
+    @property
+    def optional(self) -> bool:
+        return not self.required and self.default is None
+
+
+def join(a: ValueType, b: ValueType) -> ValueType:
+    """The narrowest type for a column that holds values of both types."""
+    if a == b or b == ValueType(UNKNOWN):
+        return a
+    if a == ValueType(UNKNOWN):
+        return b
+    element = _join_elements(a.element, b.element)
+    if a.shape and a.shape == b.shape:
+        return replace(element, depth=1, shape=a.shape)
+    return replace(element, depth=max(len(t.shape) if t.shape else t.depth for t in (a, b)))
+
+
+def _join_elements(a: ValueType, b: ValueType) -> ValueType:
+    names = {a.name, b.name}
+    if UNKNOWN in names:
+        return b if a.name == UNKNOWN else a
+    for absorbing in (UNSUPPORTED, "bytes"):
+        if absorbing in names:
+            return ValueType(absorbing)
+    if names <= set(_TIMES):
+        orders = {a.order, b.order}
+        if not orders >= {DAY_FIRST, MONTH_FIRST}:
+            finer = max(a, b, key=lambda t: TIME_UNITS.index(t.unit) if t.unit else -1)
+            return replace(
+                finer, order=next((o for o in (DAY_FIRST, MONTH_FIRST, EITHER) if o in orders), None)
+            )
+    if names <= set(_NUMBERS):
+        return max(a, b, key=lambda t: (_NUMBERS.index(t.name), t.scale or 0))
+    return a if a == b else ValueType("string")

@@ -1,0 +1,62 @@
+"""Installs the repository as the one package `shardwright`.
+
+Training code often has a `transforms.py` or a `schemas/` of its own, so the three top-level source
+folders become subpackages and never top-level names.
+"""
+
+import re
+from pathlib import Path
+
+from setuptools import setup
+
+ROOT = Path(__file__).parent
+FOLDERS = {
+    "shardwright": "shardwright",
+    "shardwright.pipelines": "pipelines",
+    "shardwright.schemas": "schemas",
+    "shardwright.transforms": "transforms",
+}
+
+
+def packages() -> list[str]:
+    found = {
+        ".".join((package, *marker.parent.relative_to(ROOT / folder).parts))
+        for package, folder in FOLDERS.items()
+        for marker in (ROOT / folder).rglob("__init__.py")
+    }
+    return sorted(found)
+
+
+setup(
+    name="shardwright",
+    version=re.findall(r'__version__ = "(.+)"', (ROOT / "shardwright/__init__.py").read_text())[0],
+    description="Build sharded TFRecord datasets from tables, with Apache Beam.",
+    long_description=(ROOT / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.11",
+    packages=packages(),
+    package_dir=FOLDERS,
+    package_data={"shardwright": ["py.typed"]},
+    entry_points={"console_scripts": ["shardwright = shardwright.cli.main:main"]},
+    install_requires=[
+        "adlfs>=2026.8",
+        "apache-beam>=2.76,<3",
+        "click>=8.2,<9",
+        "fastavro>=1.10,<2",
+        "fsspec>=2026.1",
+        "google-crc32c>=1.6,<2",  # Beam's own WriteToTFRecord fails on the worker without it.
+        "isal>=1.7,<2",
+        "numba>=0.62,<1",
+        "numpy>=2,<3",
+        "pandas>=2.2,<4",
+        "pyarrow>=21,<26",
+        "pydantic>=2.9,<3",
+        "pyyaml>=6,<7",
+        "rich>=13,<16",
+        "scipy>=1.13,<2",
+    ],
+    extras_require={
+        "tf": ["tensorflow>=2.21,<3", "tensorflow-transform>=1.21,<2"],
+        "dev": ["import-linter", "mypy", "pytest", "pytest-xdist", "ruff", "setuptools", "types-PyYAML"],
+    },
+)

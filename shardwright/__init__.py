@@ -1,0 +1,24 @@
+"""Shardwright builds sharded TFRecord datasets from tables.
+
+The names in `__all__`, here and in `shardwright.transforms`, are public. Every other module is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from shardwright.schemas.errors import ConfigError, DataError, ShardwrightError, StorageError
+
+if TYPE_CHECKING:
+    from shardwright.pipelines.build import BuildResult, build
+
+__version__ = "0.1.0"
+__all__ = ["BuildResult", "ConfigError", "DataError", "ShardwrightError", "StorageError", "build"]
+
+# Loaded on first use, so that `import shardwright` and `--help` stay instant.
+_MODULES = {"BuildResult": "pipelines.build", "build": "pipelines.build"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,0 +1,78 @@
+"""Progress on standard error: a live line in a terminal, plain lines in a log."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from typing import TextIO
+
+from shardwright.cli.summary import size_text
+from shardwright.pipelines.report import Reporter
+
+_LOG_EVERY_SECONDS = 10
+
+
+class _Log(Reporter):
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self._total, self._started, self._shown = 0, 0.0, 0.0
+
+    def note(self, text: str) -> None:
+        print(f"note: {text}", file=self._stream, flush=True)
+
+    def start_pass(self, source_bytes: int) -> None:
+        again = " again, with the new types" if self._started else ""
+        self._total, self._started = source_bytes, time.monotonic()
+        self._shown = self._started
+        self._announce(f"reading {size_text(source_bytes)}{again}")
+
+    def progress(self, source_bytes: int, rows: int) -> None:
+        now = time.monotonic()
+        if not rows:
+            self._started = now  # Starting the job is not part of the rate.
+        elif now - self._shown >= _LOG_EVERY_SECONDS:
+            self._shown = now
+            self._announce(self._status(source_bytes, rows))
+
+    def _announce(self, text: str) -> None:
+        print(text, file=self._stream, flush=True)
+
+    def _status(self, source_bytes: int, rows: int) -> str:
+        seconds = max(time.monotonic() - self._started, 1e-3)
+        left = round(seconds * max(self._total - source_bytes, 0) / max(source_bytes, 1))
+        done = f"{size_text(min(source_bytes, self._total))} of {size_text(self._total)}"
+        return f"{done}, {rows / seconds:,.0f} rows/s, {left // 60}:{left % 60:02d} left"
+
+
+class _Live(_Log):
+    def __init__(self, stream: TextIO) -> None:
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
+
+        super().__init__(stream)
+        console = Console(file=stream, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        columns = SpinnerColumn(), BarColumn(20), TextColumn("{task.description}", markup=False)
+        self.display = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+        self._task = self.display.add_task("planning", total=None)
+
+    def note(self, text: str) -> None:
+        self.display.console.print(f"note: {text}")
+
+    def progress(self, source_bytes: int, rows: int) -> None:
+        if not rows:
+            super().progress(source_bytes, rows)
+        else:
+            status = self._status(source_bytes, rows)
+            self.display.update(self._task, description=status, completed=source_bytes, total=self._total + 1)
+
+    def _announce(self, text: str) -> None:
+        self.display.update(self._task, description=text, completed=0)
+
+
+@contextlib.contextmanager
+def reporter_for(stream: TextIO) -> Iterator[Reporter]:
+    if not stream.isatty():
+        yield _Log(stream)
+        return
+    live = _Live(stream)
+    with live.display:
+        yield live

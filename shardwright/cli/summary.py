@@ -1,0 +1,129 @@
+"""What `build`, `convert` and `check` print when they succeed."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from shardwright.schemas.errors import printable
+from shardwright.schemas.manifest import FeatureEntry, Manifest
+from shardwright.schemas.types import ValueType
+from shardwright.storage import files
+
+if TYPE_CHECKING:
+    from shardwright.pipelines.build import BuildResult
+    from shardwright.pipelines.check import Trial
+
+_MOST_FEATURES = 20
+# Settings that go without saying.
+_USUAL = {"compression": ("none", "null"), "encoding": ("utf-8",), "skip_rows": (0,), "decimal": (".",)}
+
+
+def size_text(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.0f} {unit}" if unit == "B" or size >= 99.95 else f"{size:.1f} {unit}"
+        size /= 1000
+    return f"{size:,.1f} TB"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def build_object(result: "BuildResult", seconds: float) -> dict[str, Any]:
+    manifest = result.manifest
+    return {
+        "status": result.status,
+        "path": result.path,
+        "build": manifest["build"],
+        "seconds": round(seconds, 2),
+        "rows": manifest["rows"],
+        "files": result.files,
+        "notes": manifest["notes"],
+    }
+
+
+def build_text(result: "BuildResult", seconds: float) -> str:
+    manifest = Manifest.model_validate(result.manifest)
+    rows, path = manifest.rows, files.shown(result.path)
+    if result.status == "up_to_date":
+        return f"{path} is up to date: {counted(rows.written, 'row')}, built {manifest.created}. --force builds it again."
+    counts = [f"{rows.read:,} read", f"{rows.written:,} written"]
+    counts += [
+        f"{count:,} {what}"
+        for what, count in (("filtered", rows.filtered), ("rejected", rows.rejected))
+        if count
+    ]
+    counts += [f"{counted(rows.blank, 'blank line')} skipped"] if rows.blank else []
+    first = manifest.inputs[0]
+    lines = [
+        ("source", _source(first.format, first.settings, [item.bytes for item in manifest.inputs])),
+        ("rows", ", ".join(counts)),
+    ]
+    current = files.join(path, "current" if files.is_local(result.path) else f"builds/{manifest.build}")
+    for name, split in manifest.splits.items():
+        details = [counted(len(split.shards), "shard"), size_text(sum(shard.bytes for shard in split.shards))]
+        details += [manifest.compression] if manifest.compression != "none" else []
+        details += [counted(split.records, "record")] if manifest.rows_per_record > 1 else []
+        lines.append((name, f"{', '.join(details)}: {current}/data/{name}/*"))
+    if rows.rejected:
+        lines.append(("rejected", f"{current}/rejected/*"))
+    body = [f"  {label:<9} {text}" for label, text in lines] + _features(
+        manifest.features, rows.written, _MOST_FEATURES
+    )
+    return "\n".join([f"Built {path} in {seconds:.1f} s", *body])
+
+
+def trial_object(trial: "Trial") -> dict[str, Any]:
+    features = {name: entry.model_dump(exclude_none=True) for name, entry in trial.features.items()}
+    return {
+        "status": "ok",
+        "sampled_rows": trial.tally.read,
+        "features": features,
+        "notes": list(trial.notes),
+    }
+
+
+def trial_text(trial: "Trial") -> str:
+    table, tally = trial.plan.table, trial.tally
+    source = _source(table.format, table.files[0].settings, [each.file.size for each in table.files])
+    return "\n".join(
+        [
+            "The config is valid, and a sample converts. Nothing was written.",
+            f"  source    {source}",
+            f"  sample    {counted(tally.read, 'row')}: {tally.filtered:,} filtered, {tally.rejected:,} rejected",
+            *_features(trial.features, tally.written, len(trial.features)),
+        ]
+    )
+
+
+def _source(format_: str, settings: Mapping[str, Any], sizes: Sequence[int]) -> str:
+    details = [
+        ("header" if value else "no header") if key == "header" else f"{key} {json.dumps(value)}"
+        for key, value in settings.items()
+        if key != "line_end" and value not in _USUAL.get(key, ())
+    ]
+    return f"{counted(len(sizes), format_ + ' file')}, {size_text(sum(sizes))}" + (
+        f" ({', '.join(details)})" * bool(details)
+    )
+
+
+def _features(features: Mapping[str, FeatureEntry], rows: int, most: int) -> list[str]:
+    shown = [(printable(name), _type_text(entry), entry) for name, entry in list(features.items())[:most]]
+    name_width, type_width = (min(max((len(row[index]) for row in shown), default=0), 40) for index in (0, 1))
+    lines = []
+    for name, type_, entry in shown:
+        gaps = [
+            f"{count:,} {what} ({count / rows:.1%})"
+            for what in ("missing", "defaulted")
+            if (count := entry.statistics.get(what))
+        ]
+        lines.append(f"{name:<{name_width}}  {type_:<{type_width}}  {', '.join(gaps)}".rstrip())
+    if len(features) > most:
+        lines.append(f"and {len(features) - most:,} more: see manifest.json")
+    return [f"  {'features' if index == 0 else '':<9} {line}" for index, line in enumerate(lines)]
+
+
+def _type_text(entry: FeatureEntry) -> str:
+    shape = tuple(entry.shape) if entry.shape else None
+    return str(ValueType(entry.type, entry.list_depth, shape, entry.unit, entry.scale))

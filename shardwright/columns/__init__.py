@@ -1,0 +1,1 @@
+"""Type inference and conversion, as plain functions over Arrow columns."""

@@ -1,0 +1,122 @@
+"""Arrow arrays taken apart for NumPy and the kernels, and put together again."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+def read_only(buffer: object, dtype: type = np.uint8) -> np.ndarray:
+    """A view that is always read-only, since Numba would compile a kernel again for a writable one."""
+    array: np.ndarray = np.frombuffer(buffer if buffer is not None else b"", dtype)  # type: ignore[call-overload]
+    array.flags.writeable = False
+    return array
+
+
+def scratch(count: int, dtype: type) -> np.ndarray:
+    """An uninitialized array from Arrow's allocator, which reuses pages that are already mapped."""
+    return np.frombuffer(pa.allocate_buffer(count * np.dtype(dtype).itemsize), dtype)
+
+
+class TextParts(NamedTuple):
+    offsets: np.ndarray
+    data: np.ndarray
+    validity: int  # An address, for `is_set`.
+    first_bit: int
+
+
+def text_parts(array: pa.Array) -> TextParts:
+    """A string or binary array as kernel arguments. They are valid while `array` lives."""
+    array.validate()
+    validity, offsets, data = array.buffers()
+    offsets = read_only(offsets[: 4 * (array.offset + len(array) + 1)] if len(array) else bytes(4), np.int32)
+    offsets = offsets[-len(array) - 1 :]
+    if (offsets[1:] < offsets[:-1]).any():
+        raise ValueError("an array's offsets are not in order")
+    return TextParts(offsets, read_only(data), validity.address if array.null_count else 0, array.offset)
+
+
+def to_mask(array: pa.Array) -> np.ndarray:
+    """A boolean Arrow array for NumPy. Null is false."""
+    mask: np.ndarray = (array.fill_null(False) if array.null_count else array).to_numpy(zero_copy_only=False)
+    return mask
+
+
+def numbers_of(array: pa.Array) -> np.ndarray:
+    """A view of a numeric array's values. Those of null cells are arbitrary."""
+    dtype = array.type.to_pandas_dtype()
+    size = array.type.byte_width
+    data = (
+        array.buffers()[1][array.offset * size : (array.offset + len(array)) * size] if len(array) else None
+    )
+    return read_only(data, dtype)
+
+
+def bitmap(valid: np.ndarray) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(valid, bitorder="little"))
+
+
+def from_numbers(values: np.ndarray, valid: np.ndarray) -> pa.Array:
+    buffers = [bitmap(valid), pa.py_buffer(values)]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def nullify(array: pa.Array, mask: np.ndarray) -> pa.Array:
+    """`array` with nulls where `mask` is set."""
+    if not mask.any():
+        return array
+    return pc.if_else(mask, pa.scalar(None, array.type), array)
+
+
+def is_list(type_: pa.DataType) -> bool:
+    return isinstance(
+        type_, pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType | pa.LargeListViewType
+    )
+
+
+class Layer(NamedTuple):
+    """One level of lists. Offsets start at 0, and a null list spans no items."""
+
+    offsets: np.ndarray
+    null: np.ndarray | None = None
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    @classmethod
+    def of(cls, lengths: np.ndarray, null: np.ndarray | None = None) -> "Layer":
+        return cls(np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]), null)
+
+    def around(self, items: pa.Array) -> pa.Array:
+        mask = None if self.null is None else pa.array(self.null)
+        return pa.ListArray.from_arrays(pa.array(self.offsets, pa.int32()), items, mask=mask)
+
+
+def peel_one(array: pa.Array) -> tuple[Layer, pa.Array]:
+    null = to_mask(array.is_null()) if array.null_count else None
+    return Layer.of(pc.list_value_length(array).fill_null(0).to_numpy(), null), array.flatten()
+
+
+def peel(array: pa.Array) -> tuple[list[Layer], pa.Array]:
+    """The layers of lists, outermost first, and the values inside them."""
+    layers = []
+    while is_list(array.type):
+        layer, array = peel_one(array)
+        layers.append(layer)
+    return layers, array
+
+
+def wrap(layers: Sequence[Layer], values: pa.Array) -> pa.Array:
+    for layer in reversed(layers):
+        values = layer.around(values)
+    return values
+
+
+def rows_of(items: np.ndarray, layers: Sequence[Layer]) -> np.ndarray:
+    """The row that holds each of the `items`, which are indices into what `layers` surround."""
+    for layer in reversed(layers):
+        items = np.searchsorted(layer.offsets, items, "right") - 1
+    return items

@@ -1,0 +1,176 @@
+"""Decides the features, from the config and from what is known of the source's columns."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from shardwright.columns.literals import convert_literal, literal_type
+from shardwright.columns.nested import is_within
+from shardwright.columns.where import Condition, make_condition
+from shardwright.schemas.config import WILDCARD, FeatureSpec
+from shardwright.schemas.errors import ConfigError, printable, quote, suggest
+from shardwright.schemas.types import UNKNOWN, UNSUPPORTED, Feature, ValueType, join
+
+COMPARED = "\0"  # Starts the name of a feature that exists only to be compared by `where`.
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What is known of a source's columns, and the source's options that bear on converting them."""
+
+    types: Mapping[str, ValueType]
+    complete: bool = True  # If not, more keys may turn up: JSON has no header.
+    null_values: Sequence[str] = ()
+    where: Sequence[tuple[str, str, Any]] = ()
+    widened: Mapping[str, ValueType] = field(default_factory=dict)  # By feature: what its values proved.
+
+
+@dataclass(frozen=True)
+class Conversion:
+    features: tuple[Feature, ...]
+    conditions: tuple[Condition, ...]
+    columns: Columns
+    named: frozenset[str] | None  # The columns that the config asks for, or None for all.
+
+    def wants(self, column: str) -> bool:
+        """Whether a column that turns up late changes the features."""
+        if self.named is None:
+            return True
+        return any(_folded(column) == _folded(name) or is_within(column, name) for name in self.named)
+
+    @property
+    def all_features(self) -> tuple[Feature, ...]:
+        return (*self.features, *(condition.feature for condition in self.conditions))
+
+
+def resolve(specs: Mapping[str, FeatureSpec], columns: Columns) -> Conversion:
+    features = tuple(_feature(*selected, columns) for selected in select(specs, columns))
+    if not features and (columns.complete or WILDCARD not in specs):
+        raise ConfigError('no feature is left. To keep the columns that are not listed, add "*": infer')
+    specs_by_column = {column: spec for _, column, spec in select(specs, columns)}
+    conditions = []
+    for name, operator, value in columns.where:
+        column = find_column(name, columns, "source.where")
+        spec = specs_by_column.get(column, FeatureSpec()).model_copy(
+            update={"default": None, "required": False}
+        )
+        conditions.append(make_condition(_feature(COMPARED + column, column, spec, columns), operator, value))
+    named = {spec.column or name for name, spec in specs.items()} | {name for name, _, _ in columns.where}
+    return Conversion(features, tuple(conditions), columns, None if WILDCARD in specs else frozenset(named))
+
+
+def select(specs: Mapping[str, FeatureSpec], columns: Columns) -> Iterator[tuple[str, str, FeatureSpec]]:
+    """Each feature's name, column and spec. With "*" they are in the source's order, else as listed."""
+    named: dict[str, tuple[str, FeatureSpec]] = {}
+    for name, spec in specs.items():
+        if name == WILDCARD:
+            continue
+        source = spec.column or name
+        inside = (
+            []
+            if source in columns.types and columns.types[source].name != UNKNOWN
+            else _inside(source, columns)
+        )
+        for column in inside:  # A struct or a map stands for all its fields, but for those listed too.
+            if name + column.removeprefix(source) not in specs:
+                named[name + column.removeprefix(source)] = column, spec
+        if not inside:
+            named[name] = find_column(source, columns, f"features.{printable(name)}"), spec
+    if WILDCARD in specs:
+        used = {column for column, _ in named.values()}
+        for column, type_ in columns.types.items():
+            hollow = type_.name == UNKNOWN and not columns.complete and _inside(column, columns)
+            if column not in used and not hollow:
+                if column in named:
+                    raise ConfigError(
+                        f'the feature {quote(column)} comes from another column, but "*" also selects a '
+                        'column of that name. Rename the feature, or list the features without "*"'
+                    )
+                named[column] = column, specs[WILDCARD]
+        order = {column: index for index, column in enumerate(columns.types)}
+        named = dict(sorted(named.items(), key=lambda item: order.get(item[1][0], len(order))))
+    return ((name, column, spec) for name, (column, spec) in named.items() if spec.type != "drop")
+
+
+def find_column(name: str, columns: Columns, key: str) -> str:
+    """The column that the config calls `name`: exactly, or else but for case and spaces."""
+    if name in columns.types:
+        return name
+    close = [column for column in columns.types if _folded(column) == _folded(name)]
+    if len(close) == 1:
+        return close[0]
+    if not columns.complete:
+        return name
+    raise ConfigError(f"{key}: the source has no column {quote(name)}. {suggest(name, columns.types)}")
+
+
+def _folded(name: str) -> str:
+    return "".join(name.casefold().split())
+
+
+def _inside(parent: str, columns: Columns) -> list[str]:
+    return [column for column in columns.types if is_within(column, parent)]
+
+
+def _feature(name: str, column: str, spec: FeatureSpec, columns: Columns) -> Feature:
+    source = columns.types.get(column, ValueType(UNKNOWN))
+    if source.name == UNSUPPORTED:
+        raise ConfigError(f"the type of column {quote(column)} can't be stored. Set the feature to `drop`")
+    listed = bool(spec.is_list or spec.separator or spec.shape)
+    in_text = listed and not source.depth
+    inferred = spec.type == "infer"
+    if inferred:
+        # The type of the items in a list that is spelled as text shows only once it has been split.
+        element = ValueType(UNKNOWN) if in_text else source.element
+        if spec.default is not None and not in_text:
+            element = _with_room_for(element, spec.default)
+    else:
+        element = _declared(name, spec, source)
+    if spec.shape:
+        type_ = replace(element, depth=1, shape=tuple(spec.shape))
+    elif listed:
+        type_ = replace(element, depth=len(source.shape) if source.shape else max(source.depth, 1))
+    else:
+        type_ = replace(element, depth=source.depth, shape=source.shape)
+    feature = Feature(
+        name,
+        column,
+        columns.widened.get(name, type_),
+        inferred=inferred,
+        inferred_shape=not spec.shape and (inferred or listed or type_.depth > 0),
+        required=spec.required,
+        lists_in_text=in_text,
+        separator=spec.separator,
+        format=spec.format,
+        timezone=spec.timezone,
+        unit_declared=spec.unit is not None,
+    )
+    if spec.default is None:
+        return feature
+    if feature.type.name == UNKNOWN and spec.default != []:
+        return replace(feature, type_if_empty=literal_type(spec.default).element)
+    return replace(
+        feature, default=convert_literal(spec.default, feature, f"features.{printable(name)}.default")
+    )
+
+
+def _with_room_for(element: ValueType, default: Any) -> ValueType:
+    needed = literal_type(default).element
+    return join(element, needed) if element.name == "int64" and needed.name == "float32" else element
+
+
+def _declared(name: str, spec: FeatureSpec, source: ValueType) -> ValueType:
+    order = None if spec.format else source.order
+    if spec.type == "date":
+        return ValueType("date", order=order)
+    if spec.type == "timestamp":
+        unit = spec.unit or (source.unit if source.name == "timestamp" else "us")
+        return ValueType("timestamp", unit=unit, order=order)
+    if spec.type == "decimal":
+        scale = source.scale if spec.scale is None else spec.scale
+        if scale is None:
+            raise ConfigError(
+                f"features.{printable(name)}: give the decimal its `scale`, the digits after the point"
+            )
+        return ValueType("decimal", scale=scale)
+    return ValueType(spec.type)

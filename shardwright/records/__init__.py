@@ -1,0 +1,1 @@
+"""The bytes of a TFRecord file: Example encoding, framing, checksums and compression."""

@@ -1,0 +1,196 @@
+"""The kernels that write `tf.train.Example`s: one pass measures, one fills and frames.
+
+They trust their input, so only `examples.py` calls them. Each column is a row of addresses (see the field
+names below), and becomes this in each record that has it:
+
+    0A size [ 0A size KEY  12 size [ KIND size [ LIST ] ] ]
+
+LIST is `0A size` and the packed numbers, or `0A size BYTES` for each value, or nothing if it is empty.
+"""
+
+import numpy as np
+
+from shardwright.records.framing import FRAME_OVERHEAD, HEADER_SIZE, seal
+from shardwright.records.machine import (
+    address_of,
+    copy,
+    copy_with_slack,
+    inline,
+    is_set,
+    kernel,
+    leading_zeros,
+    load32,
+    load64,
+    shift_right,
+    store8,
+    store32,
+)
+
+BYTES, FLOAT, INT64 = 0x0A, 0x12, 0x1A  # The tags of a Feature's three fields.
+(
+    KIND,
+    KEY,  # The bytes `0A size KEY 12`, followed by at least SLACK readable bytes.
+    KEY_SIZE,
+    VALIDITY,  # A bitmap of the records that have this feature, or 0 for all.
+    FIRST_BIT,
+    SPLITS,  # int32 offsets of each record's values, or 0 for one value each.
+    VALUES,  # The numbers, or int32 offsets into DATA.
+    DATA,
+    DATA_END,
+) = range(9)
+FIELDS = 9
+
+# Records are filled column by column, about this many bytes at a time, so that they stay in the cache.
+_TILE_BYTES = 32 * 1024
+
+
+@inline
+def _varint_size(value: int) -> int:
+    return ((63 - leading_zeros(value | 1)) * 9 + 73) >> 6
+
+
+@inline
+def _field_size(size: int) -> int:
+    return 1 + _varint_size(size) + size
+
+
+@inline
+def _put_varint(out: int, value: int) -> int:
+    while value & ~0x7F:
+        store8(out, value | 0x80)
+        value = shift_right(value, 7)
+        out += 1
+    store8(out, value)
+    return out + 1
+
+
+@inline
+def _put_field(out: int, tag: int, size: int) -> int:
+    store8(out, tag)
+    return _put_varint(out + 1, size)
+
+
+@inline
+def _values_of(splits: int, record: int) -> tuple[int, int]:
+    if splits == 0:
+        return record, record + 1
+    return load32(splits + 4 * record), load32(splits + 4 * record + 4)
+
+
+@inline
+def _body_size(kind: int, values: int, start: int, stop: int) -> int:
+    """The size of the packed numbers, or of the tagged byte strings."""
+    size = 0
+    if kind == FLOAT:
+        size = 4 * (stop - start)
+    elif kind == INT64:
+        while start < stop:
+            size += _varint_size(load64(values + 8 * start))
+            start += 1
+    else:
+        while start < stop:
+            size += _field_size(load32(values + 4 * start + 4) - load32(values + 4 * start))
+            start += 1
+    return size
+
+
+@inline
+def _list_size(kind: int, body: int) -> int:
+    return body if kind == BYTES or body == 0 else _field_size(body)
+
+
+@inline
+def _put_feature_start(out: int, kind: int, key: int, key_size: int, size: int) -> int:
+    """Writes everything that comes before a LIST of `size` bytes."""
+    if key_size + size + 3 < 0x80:  # Every size fits one byte.
+        store32(out, 0x0A | (key_size + size + 3) << 8)
+        copy_with_slack(out + 2, key, key_size, key + 0x100)
+        store32(out + 2 + key_size, (size + 2) | kind << 8 | size << 16)
+        return out + key_size + 5
+    feature = _field_size(size)
+    out = _put_field(out, 0x0A, key_size + _varint_size(feature) + feature)
+    copy(out, key, key_size)
+    return _put_field(_put_varint(out + key_size, feature), kind, size)
+
+
+@kernel
+def ascending(offsets: int, count: int) -> bool:
+    """Whether the `count` + 1 int32 at `offsets` never fall."""
+    falls = False
+    for index in range(count):
+        falls |= load32(offsets + 4 * index + 4) < load32(offsets + 4 * index)
+    return not falls
+
+
+@kernel
+def measure(columns: np.ndarray, sizes: np.ndarray, offsets: np.ndarray) -> None:
+    """Adds the size of each record's features to `sizes`, and lays the frames out in `offsets`."""
+    for column in columns:
+        kind, key_size, splits, values = column[KIND], column[KEY_SIZE], column[SPLITS], column[VALUES]
+        validity, first_bit = column[VALIDITY], column[FIRST_BIT]
+        for record in range(len(sizes)):
+            start, stop = _values_of(splits, record)
+            size = _list_size(kind, _body_size(kind, values, start, stop))
+            if key_size + size + 3 < 0x80:
+                size += key_size + 5
+            else:
+                feature = _field_size(size)
+                size = _field_size(key_size + _varint_size(feature) + feature)
+            sizes[record] += size * is_set(validity, first_bit + record)
+    for record in range(len(sizes)):
+        offsets[record + 1] = offsets[record] + _field_size(sizes[record]) + FRAME_OVERHEAD
+
+
+@kernel
+def fill(
+    columns: np.ndarray, sizes: np.ndarray, offsets: np.ndarray, first: int, last: int, frames: np.ndarray
+) -> None:
+    """Writes records `first` to `last` into `frames`, which has SLACK bytes to spare at its end.
+
+    A short write may spill up to SLACK bytes, into what is written later: the record's next feature, its
+    checksum, and the next record's header.
+    """
+    base = address_of(frames) - offsets[first]
+    cursors = np.empty(last - first, np.int64)
+    tile_start = first
+    while tile_start < last:
+        tile_stop = tile_start
+        while tile_stop < last and offsets[tile_stop] - offsets[tile_start] < _TILE_BYTES:
+            start = base + offsets[tile_stop] + HEADER_SIZE
+            cursors[tile_stop - tile_start] = start + 1 + _varint_size(sizes[tile_stop])
+            tile_stop += 1
+        for index in range(len(columns)):
+            kind, key, key_size = columns[index, KIND], columns[index, KEY], columns[index, KEY_SIZE]
+            validity, first_bit = columns[index, VALIDITY], columns[index, FIRST_BIT]
+            splits, values = columns[index, SPLITS], columns[index, VALUES]
+            data, data_end = columns[index, DATA], columns[index, DATA_END]
+            for record in range(tile_start, tile_stop):
+                if not is_set(validity, first_bit + record):
+                    continue
+                start, stop = _values_of(splits, record)
+                body = _body_size(kind, values, start, stop)
+                out = cursors[record - tile_start]
+                out = _put_feature_start(out, kind, key, key_size, _list_size(kind, body))
+                if kind == BYTES:
+                    while start < stop:
+                        offset = load32(values + 4 * start)
+                        size = load32(values + 4 * start + 4) - offset
+                        out = _put_field(out, 0x0A, size)
+                        copy_with_slack(out, data + offset, size, data_end)
+                        out += size
+                        start += 1
+                elif body:
+                    out = _put_field(out, 0x0A, body)
+                    if kind == FLOAT:
+                        copy_with_slack(out, values + 4 * start, body, data_end)
+                        out += body
+                    else:
+                        while start < stop:
+                            out = _put_varint(out, load64(values + 8 * start))
+                            start += 1
+                cursors[record - tile_start] = out
+        for record in range(tile_start, tile_stop):
+            frame = base + offsets[record]
+            _put_field(frame + HEADER_SIZE, 0x0A, sizes[record])
+            seal(frame, _field_size(sizes[record]))
+        tile_start = tile_stop

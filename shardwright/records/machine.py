@@ -1,0 +1,179 @@
+"""What the compiled kernels stand on: how they are compiled and cached, and raw access to memory.
+
+Nothing here checks a bound. Addresses are plain int64, because handing an array to an inner function
+costs an atomic reference count, and because one table of addresses can describe columns of any type.
+"""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+if sys.byteorder != "little":
+    raise ImportError("Shardwright's kernels need a little-endian processor")
+
+_I1, _I8, _I32, _I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
+WINDOW = 32  # The bytes that `matches` looks at.
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compiles `function` on first use, to run without the GIL.
+
+    Numba caches it beside the source or, if that is read-only, in the user's cache folder. With neither
+    it is compiled once per process.
+    """
+    try:
+        return numba.njit(function, nogil=True, cache=True, error_model="numpy")
+    except RuntimeError:
+        return numba.njit(function, nogil=True, error_model="numpy")
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """A helper that is compiled into the kernels that call it."""
+    return numba.njit(function, forceinline=True, error_model="numpy", no_cpython_wrapper=True)
+
+
+def _operation(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Turns `emit(context, builder, *values)` into a function that kernels can call."""
+
+    def declare(emit: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+            return emit(context, builder, *values)
+
+        typed = result(*arguments), generate
+        typers = [lambda _, a: typed, lambda _, a, b: typed, lambda _, a, b, c: typed]
+        return intrinsic(typers[len(arguments) - 1])
+
+    return declare
+
+
+def _loader(width: ir.IntType, signed: bool) -> Any:
+    @_operation(types.int64, types.int64)
+    def load(_context: Any, builder: Any, address: Any) -> Any:
+        value = builder.load(builder.inttoptr(address, width.as_pointer()), align=1)
+        return (builder.sext if signed else builder.zext)(value, _I64)
+
+    return load
+
+
+def _storer(width: ir.IntType) -> Any:
+    @_operation(types.void, types.int64, types.int64)
+    def store(context: Any, builder: Any, address: Any, value: Any) -> Any:
+        builder.store(builder.trunc(value, width), builder.inttoptr(address, width.as_pointer()), align=1)
+        return context.get_dummy_value()
+
+    return store
+
+
+load8, load32, load64 = _loader(_I8, False), _loader(_I32, True), _loader(_I64, True)
+store8, store32, store64 = _storer(_I8), _storer(_I32), _storer(_I64)
+
+
+@_operation(types.void, types.int64, types.int64, types.int64)
+def copy(context: Any, builder: Any, target: Any, source: Any, size: Any) -> Any:
+    target, source = (builder.inttoptr(address, _I8.as_pointer()) for address in (target, source))
+    cgutils.raw_memcpy(builder, target, source, size, 1)
+    return context.get_dummy_value()
+
+
+@_operation(types.int64, types.int64, types.int64)
+def matches(_context: Any, builder: Any, address: Any, byte: Any) -> Any:
+    """A bit for each of the WINDOW bytes at `address`, set where it equals `byte`."""
+    vector = ir.VectorType(_I8, WINDOW)
+    window = builder.load(builder.inttoptr(address, vector.as_pointer()), align=1)
+    first = builder.insert_element(vector(ir.Undefined), builder.trunc(byte, _I8), _I32(0))
+    wanted = builder.shuffle_vector(first, first, ir.VectorType(_I32, WINDOW)(None))
+    return builder.zext(builder.bitcast(builder.icmp_unsigned("==", window, wanted), _I32), _I64)
+
+
+@_operation(types.int64, types.int64)
+def trailing_zeros(_context: Any, builder: Any, value: Any) -> Any:
+    return builder.cttz(value, _I1(0))
+
+
+@_operation(types.int64, types.int64)
+def leading_zeros(_context: Any, builder: Any, value: Any) -> Any:
+    return builder.ctlz(value, _I1(0))
+
+
+@_operation(types.int64, types.int64)
+def count_ones(_context: Any, builder: Any, value: Any) -> Any:
+    return builder.ctpop(value)
+
+
+@_operation(types.int64, types.int64, types.int64)
+def shift_right(_context: Any, builder: Any, value: Any, bits: Any) -> Any:
+    """`value >> bits`, filling with zeros."""
+    return builder.lshr(value, bits)
+
+
+def _has_crc_instruction(context: Any) -> bool:
+    return "+sse4.2" in context.codegen().magic_tuple()[2].split(",")
+
+
+@_operation(types.boolean, types.int64)
+def has_crc_instruction(context: Any, _builder: Any, _unused: Any) -> Any:
+    return _I1(_has_crc_instruction(context))
+
+
+@_operation(types.int64, types.int64, types.int64)
+def crc_instruction(context: Any, builder: Any, state: Any, word: Any) -> Any:
+    """The CRC-32C state after eight more bytes. Meaningful only if `has_crc_instruction`."""
+    if not _has_crc_instruction(context):
+        return state
+    signature = ir.FunctionType(_I64, [_I64, _I64])
+    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.x86.sse42.crc32.64.64")
+    return builder.call(function, [state, word])
+
+
+@inline
+def address_of(array: Any) -> int:
+    return numba.int64(array.ctypes.data)
+
+
+@inline
+def is_set(bitmap: int, index: int) -> bool:
+    """Reads an Arrow validity bitmap. The address 0 stands for one with every bit set."""
+    return bitmap == 0 or (load8(bitmap + (index >> 3)) >> (index & 7)) & 1 != 0
+
+
+@inline
+def find(position: int, end: int, a: int, b: int) -> int:
+    """The address of the first byte from `position` that is `a` or `b`, or else `end`."""
+    while position + WINDOW <= end:
+        found = matches(position, a) | matches(position, b)
+        if found:
+            return position + trailing_zeros(found)
+        position += WINDOW
+    while position < end and load8(position) != a and load8(position) != b:
+        position += 1
+    return position
+
+
+@inline
+def count(position: int, end: int, byte: int) -> int:
+    total = 0
+    while position + WINDOW <= end:
+        total += count_ones(matches(position, byte))
+        position += WINDOW
+    while position < end:
+        total += load8(position) == byte
+        position += 1
+    return total
+
+
+SLACK = 16
+
+
+@inline
+def copy_with_slack(target: int, source: int, size: int, source_end: int) -> None:
+    """Like `copy`, but much faster for short runs. May overwrite up to SLACK bytes from `target`."""
+    if size <= SLACK and source + SLACK <= source_end:
+        copy(target, source, SLACK)
+    else:
+        copy(target, source, size)

@@ -1,0 +1,158 @@
+"""Temporary files of framed records, each with a list of the blocks in it.
+
+A worker starts a new piece wherever a shard is likely to start. So most pieces become shards by a rename,
+and none of that has to hold for the shards to come out right: `shards.py` goes by the blocks alone.
+"""
+
+import contextlib
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from shardwright.records.compression import compressor, decompressed
+from shardwright.records.crc import crc32c
+from shardwright.records.framing import Frames, runs
+from shardwright.schemas.manifest import Shard
+from shardwright.storage import files
+
+# A task aims at one shard, from an estimate. This much over is better than a second, tiny shard.
+OVERSHOOT = 1.25
+_READ_BYTES = 2**18
+
+
+@dataclass(frozen=True)
+class RecordBlock:
+    """Framed records. All but the last hold `rows_per_record` rows."""
+
+    frames: Frames
+    rows: int
+    rows_per_record: int
+    order: tuple[int, ...] | None  # Its place in the input, starting with its task. None if it has none.
+
+
+class Extent(NamedTuple):
+    """Where one block lies in a piece, before compression."""
+
+    order: tuple[int, ...]
+    piece: str
+    offset: int
+    size: int
+    records: int
+    rows: int
+    rows_per_record: int
+
+
+class Piece(NamedTuple):
+    file: Shard
+    extents: list[Extent]
+
+
+def rows_in(start: int, stop: int, rows: int, rows_per_record: int) -> int:
+    """The rows in records `start` to `stop` of a block that has `rows`."""
+    return min(stop * rows_per_record, rows) - start * rows_per_record
+
+
+class ShardWriter:
+    """Writes one TFRecord file, and keeps its counts and checksum."""
+
+    def __init__(self, location: str, compression: str) -> None:
+        self.location = location
+        self.size = 0  # Before compression.
+        self._file, self._compressor = files.Writer(location), compressor(compression)
+        self._rows = self._records = self._stored = self._crc = 0
+
+    def write(self, frames: Frames, rows: int) -> None:
+        data = frames.data.data
+        self._store(self._compressor.compress(data) if self._compressor else data)
+        self.size += len(data)
+        self._rows += rows
+        self._records += len(frames)
+
+    def close(self) -> Shard:
+        with contextlib.closing(self._file):
+            if self._compressor:
+                self._store(self._compressor.flush())
+        return Shard(
+            path=self.location, rows=self._rows, records=self._records, bytes=self._stored, crc32c=self._crc
+        )
+
+    def _store(self, data: bytes | memoryview) -> None:
+        self._file.write(data)
+        self._stored += len(data)
+        self._crc = crc32c(data, self._crc)
+
+
+class PieceWriter:
+    """Writes the blocks of one bundle to pieces in `folder`."""
+
+    def __init__(self, folder: str, compression: str, shard_bytes: int) -> None:
+        self._folder, self._compression, self._shard_bytes = folder, compression, shard_bytes
+        self._name = uuid.uuid4()
+        self._pieces: list[Piece] = []
+        self._extents: list[Extent] = []
+        self._writer: ShardWriter | None = None
+        self._blocks = 0
+
+    def write(self, block: RecordBlock) -> None:
+        self._blocks += 1
+        order = block.order or (self._name.int, self._blocks)
+        for start, stop in runs(block.frames.offsets, self._shard_bytes // 5):
+            frames = block.frames.slice(start, stop)
+            if self._writer and starts_a_part(
+                self._extents[-1], self._writer.size, order, len(frames.data), self._shard_bytes
+            ):
+                self._finish_piece()
+            if not self._writer:
+                location = files.join(self._folder, f"{self._name.hex}-{len(self._pieces)}")
+                self._writer = ShardWriter(location, self._compression)
+            rows = rows_in(start, stop, block.rows, block.rows_per_record)
+            where = self._writer.location, self._writer.size, len(frames.data)
+            self._extents.append(Extent((*order, start), *where, len(frames), rows, block.rows_per_record))
+            self._writer.write(frames, rows)
+
+    def close(self) -> list[Piece]:
+        self._finish_piece()
+        return self._pieces
+
+    def _finish_piece(self) -> None:
+        writer, extents, self._writer, self._extents = self._writer, self._extents, None, []
+        if writer:
+            self._pieces.append(Piece(writer.close(), extents))
+
+
+def starts_a_part(last: Extent, filled: int, order: tuple[int, ...], size: int, shard_bytes: int) -> bool:
+    """The one rule by which workers cut pieces and by which the blocks are later cut into shards."""
+    return order[0] != last.order[0] or filled + size > OVERSHOOT * shard_bytes
+
+
+class PieceReader:
+    """Reads extents back. It is quickest when they come in the order in which they were written."""
+
+    def __init__(self, compression: str) -> None:
+        self._compression = compression
+        self._piece, self._offset = "", 0
+        self._chunks: Iterator[bytes] = iter(())
+        self._buffer = bytearray()
+
+    def read(self, extent: Extent) -> Frames:
+        if self._compression == "none":
+            with files.reading(extent.piece) as stream:
+                stream.seek(extent.offset)
+                return Frames.parse(stream.read(extent.size), extent.records)
+        if extent.piece != self._piece or extent.offset < self._offset:
+            self._piece, self._offset, self._buffer = extent.piece, 0, bytearray()
+            self._chunks = decompressed(_chunks_of(extent.piece), self._compression)
+        while True:
+            skipped = min(extent.offset - self._offset, len(self._buffer))
+            del self._buffer[:skipped]
+            self._offset += skipped
+            if self._offset == extent.offset and len(self._buffer) >= extent.size:
+                return Frames.parse(bytes(self._buffer[: extent.size]), extent.records)
+            self._buffer += next(self._chunks)
+
+
+def _chunks_of(location: str) -> Iterator[bytes]:
+    with files.reading(location) as stream:
+        while chunk := stream.read(_READ_BYTES):
+            yield chunk

@@ -1,0 +1,158 @@
+"""A `WriteToTFRecord` that takes whole blocks of framed records."""
+
+import json
+import os
+import posixpath
+import uuid
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.io.filebasedsink import FileBasedSink
+from apache_beam.io.filesystem import CompressionTypes
+
+from shardwright.schemas.config import Output, validate
+from shardwright.schemas.config_file import absolute
+from shardwright.schemas.errors import DataError
+from shardwright.schemas.manifest import Shard
+from shardwright.storage import files
+from shardwright.transforms import shards
+from shardwright.transforms.monitor import Monitor
+from shardwright.transforms.pieces import Extent, Piece, PieceWriter, RecordBlock
+from shardwright.transforms.spread import Spread
+
+
+class WriteFramedTFRecord(beam.io.WriteToTFRecord):
+    """Writes blocks from `EncodeExamples` to `PREFIX-00000-of-00004SUFFIX`, in input order.
+
+    The keywords are those of the config's `output` section. The result has an element for each shard,
+    with its `path`, `rows`, `records`, `bytes` and `crc32c`.
+    """
+
+    def __init__(
+        self,
+        file_path_prefix: str | os.PathLike[str],
+        *,
+        file_name_suffix: str = "",
+        num_shards: int | None = None,
+        shard_size_mb: float | None = None,
+        compression: str = "none",
+    ) -> None:
+        options = {
+            "num_shards": num_shards or None,
+            "shard_size_mb": shard_size_mb,
+            "compression": compression,
+        }
+        output = validate(Output, {"path": file_path_prefix, **options}, "WriteFramedTFRecord")
+        prefix = absolute(output.path, os.getcwd())
+        super().__init__(prefix, file_name_suffix=file_name_suffix)
+        self._sink = _FramedSink(prefix, file_name_suffix, output)
+
+    def expand(self, blocks: beam.PCollection) -> beam.PCollection:
+        sink = self._sink
+        sink.monitor = Monitor.of(blocks.pipeline)
+        written = (
+            super().expand(blocks)
+            | "NumberShards" >> beam.Map(_numbered)
+            | "SpreadShards" >> Spread()
+            | "AssembleShards" >> beam.FlatMap(sink.complete)
+        )
+        once = blocks.pipeline | "Once" >> beam.Impulse()
+        return once | "RemovePieces" >> beam.FlatMap(sink.clean_up, beam.pvalue.AsList(written))
+
+
+def _numbered(plan: str) -> tuple[int, str]:
+    return json.loads(plan)["number"], plan
+
+
+class _FramedSink(FileBasedSink):
+    """Keeps Beam's protocol: bundles write temporary files, and only those of committed bundles count.
+
+    The base class finds files by glob, which fails on brackets in a path, and makes one shard of each
+    temporary file. Here finalizing renames the pieces that are whole shards and plans the others, which
+    are then assembled in parallel.
+    """
+
+    def __init__(self, prefix: str, suffix: str, output: Output) -> None:
+        # Beam's own num_shards would shuffle every element, from a random start.
+        super().__init__(
+            prefix, beam.coders.BytesCoder(), suffix, compression_type=CompressionTypes.UNCOMPRESSED
+        )
+        self.monitor = Monitor()
+        self._scratch = files.join(posixpath.dirname(prefix), f"beam-temp-{uuid.uuid4().hex}")
+        self._count, self._shard_bytes = output.num_shards, max(int(output.shard_size_mb * 10**6), 1)
+        self._compression = output.compression
+        # Pieces that are sure to be cut up stay uncompressed.
+        self._piece_compression = "none" if output.num_shards else output.compression
+
+    def initialize_write(self) -> str:
+        files.make_folder(self._scratch)
+        return self._scratch
+
+    def open_writer(self, _scratch: str, _uid: str) -> "_Writer":
+        return _Writer(PieceWriter(self._scratch, self._piece_compression, self._shard_bytes), self.monitor)
+
+    def pre_finalize(self, _scratch: str, _results: Any) -> None:
+        return None
+
+    def finalize_write(self, _scratch: str, results: Iterable[list[Piece]], _unused: Any) -> Iterator[str]:
+        """Gives a plan for each shard, as text because Beam declares this step's output to be text."""
+        if self.monitor.discarding:
+            return
+        pieces = {piece.file.path: piece for result in results for piece in result}
+        extents = [extent for piece in pieces.values() for extent in piece.extents]
+        layout = (
+            shards.by_count(extents, self._count)
+            if self._count
+            else shards.by_size(extents, self._shard_bytes)
+        )
+        for number, cuts in enumerate(layout):
+            location = self._get_final_name(number, len(layout))
+            piece = (
+                pieces[cuts[0].extent.piece]
+                if cuts and self._piece_compression == self._compression
+                else None
+            )
+            if piece and cuts == [shards.Cut(extent, 0, extent.records) for extent in piece.extents]:
+                if files.size_of(piece.file.path) is not None or files.size_of(location) != piece.file.bytes:
+                    files.rename(piece.file.path, location)  # Otherwise an earlier attempt has done it.
+                yield json.dumps({"number": number, "done": {**piece.file.model_dump(), "path": location}})
+            else:
+                yield json.dumps({"number": number, "location": location, "cuts": cuts})
+
+    def complete(self, text: str) -> Iterator[Shard]:
+        plan = json.loads(text)
+        with self.monitor.catching():
+            if "done" in plan:
+                yield Shard(**plan["done"])
+            elif not self.monitor.discarding:
+                cuts = [shards.Cut(Extent(*extent), start, stop) for extent, start, stop in plan["cuts"]]
+                yield shards.assemble(
+                    cuts, self._piece_compression, self._scratch, plan["location"], self._compression
+                )
+
+    def clean_up(self, _once: bytes, written: list[Shard]) -> Iterator[Shard]:
+        files.remove_folder(self._scratch)
+        yield from sorted(written, key=lambda shard: (len(shard.path), shard.path))
+
+
+class _Writer(beam.io.iobase.Writer):
+    def __init__(self, pieces: PieceWriter, monitor: Monitor) -> None:
+        self._pieces, self._monitor = pieces, monitor
+
+    def write(self, block: Any) -> None:
+        if not isinstance(block, RecordBlock):
+            raise DataError(
+                f"WriteFramedTFRecord got a {type(block).__name__}. Put EncodeExamples() before it, or "
+                "write serialized records with Beam's own WriteToTFRecord"
+            )
+        with self._monitor.catching():
+            self._pieces.write(block)
+
+    def at_capacity(self) -> bool:
+        return False
+
+    def close(self) -> list[Piece]:
+        with self._monitor.catching():
+            return self._pieces.close()
+        return []

@@ -1,0 +1,62 @@
+"""The table of source formats, and telling them apart."""
+
+import re
+from collections.abc import Callable
+
+from shardwright.schemas.config import Source
+from shardwright.schemas.errors import DataError
+from shardwright.storage.listing import InputFile
+from shardwright.transforms.sources import avro_file, csv_file, json_file, parquet_file
+from shardwright.transforms.sources.base import TableFile
+from shardwright.transforms.sources.text import open_text
+
+# Each takes a file, the config's `source`, and the description of the source's first file.
+DESCRIBERS: dict[str, Callable[[InputFile, Source, TableFile | None], TableFile]] = {
+    "csv": csv_file.describe,
+    "jsonl": json_file.describe,
+    "parquet": parquet_file.describe,
+    "avro": avro_file.describe,
+}
+
+_MAGIC = {b"PAR1": "parquet", b"Obj\x01": "avro"}
+_EXTENSIONS = {
+    **dict.fromkeys(("csv", "tsv"), "csv"),
+    **dict.fromkeys(("jsonl", "ndjson", "json"), "jsonl"),
+    **dict.fromkeys(("parquet", "pq"), "parquet"),
+    "avro": "avro",
+}
+_REFUSED = {
+    rb"PK\x03\x04": "a zip archive or a spreadsheet (.xlsx, .ods)",
+    rb"\xd0\xcf\x11\xe0": "an Excel spreadsheet (.xls)",
+    rb"ARROW1|FEA1": "an Arrow or Feather file",
+    rb"ORC[\x00-\x1f]": "an ORC file",
+    rb"SQLite format 3\x00": "a SQLite database",
+    rb"\x89HDF": "an HDF5 file",
+    rb"\x93NUMPY": "a NumPy array",
+    rb"\x80[\x02-\x05]": "a Python pickle",
+    rb"%PDF-": "a PDF",
+    rb"\xfd7zXZ": "compressed with xz",
+    rb"(?s).{257}ustar": "a tar archive",
+    rb"(?i)\s*<(\?xml|!doctype|html)": "XML or HTML",
+    rb"version https://git-lfs": "a Git LFS pointer, whose content was never fetched",
+}
+
+
+def detect_format(file: InputFile, options: Source) -> str:
+    """By content where that is certain, then by extension."""
+    text = open_text(file, options.encoding or "utf-8")
+    head = text.head(512)[0]
+    if head[:4] in _MAGIC:
+        if text.compression:
+            raise DataError(
+                f"{file.name}: {_MAGIC[head[:4]]} can't be read inside {text.compression}. Unpack it"
+            )
+        return _MAGIC[head[:4]]
+    for pattern, what in _REFUSED.items():
+        if re.match(pattern, head):
+            raise DataError(
+                f"{file.name}: this is {what}. Save its table as CSV, JSON Lines, Parquet or Avro"
+            )
+    extension = re.sub(r"\.(gz|bz2|zstd?)$", "", file.location.lower()).rpartition(".")[2]
+    looks_like_json = re.match(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*["}]', head)
+    return _EXTENSIONS.get(extension, "jsonl" if looks_like_json else "csv")

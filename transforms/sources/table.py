@@ -1,0 +1,156 @@
+"""A whole source: its files described, and its columns' types inferred from a sample."""
+
+import contextlib
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from shardwright.columns.batch import Batch, Spelling
+from shardwright.columns.features import Columns, find_column, select
+from shardwright.columns.infer import infer_type
+from shardwright.columns.lists import without_listed
+from shardwright.schemas.config import FeatureSpec, Source
+from shardwright.schemas.errors import ConfigError, DataError, quote_some
+from shardwright.schemas.types import UNKNOWN, ValueType, join
+from shardwright.storage.files import shown
+from shardwright.storage.listing import InputFile
+from shardwright.transforms.sources.base import Span, TableFile
+from shardwright.transforms.sources.formats import DESCRIBERS, detect_format
+
+MAX_COLUMNS = 50_000
+_SAMPLED_FILES = 8
+_SAMPLE_BYTES = 2**20
+_CSV_OPTIONS = ("delimiter", "header", "skip_rows", "columns")
+
+
+@dataclass(frozen=True)
+class Table:
+    format: str
+    files: tuple[TableFile, ...]
+    columns: Columns
+    wanted: frozenset[str] | None  # The columns to read, or None for all.
+    sample: tuple[Batch, ...]
+    notes: tuple[str, ...]
+
+
+def open_table(inputs: list[InputFile], source: Source, specs: Mapping[str, FeatureSpec]) -> Table:
+    """Reads only the tops of text files, footers, and one batch from each of a few files."""
+    format_, described, notes = _describe(inputs, source)
+    complete = all(table.columns is not None for table in described)
+    columns = Columns(_stated_types(described), complete, tuple(source.null_values), tuple(source.where))
+    wanted = None
+    if complete:
+        compared = (find_column(name, columns, "source.where") for name, _, _ in source.where)
+        wanted = frozenset({column for _, column, _ in select(specs, columns)}.union(compared))
+        notes += _absent_columns(described, wanted)
+    chosen = described[:: -(-len(described) // _SAMPLED_FILES)]
+    sample = tuple(batch for table in chosen for batch in _sample(table, wanted))
+
+    types = dict(columns.types)
+    for batch in sample:
+        for name, array in zip(batch.table.schema.names, batch.table.columns, strict=True):
+            seen = infer_type(
+                without_listed(array, source.null_values), name in batch.untyped, batch.spelling
+            )
+            types[name] = join(types.get(name, ValueType(UNKNOWN)), seen)
+    if len(types) > MAX_COLUMNS:
+        raise DataError(f"{described[0].file.name}: {len(types):,} columns, and the limit is {MAX_COLUMNS:,}")
+    return Table(format_, described, replace(columns, types=types), wanted, sample, tuple(notes))
+
+
+def read_span(
+    table: TableFile, span: Span, wanted: Collection[str] | None, batch_bytes: int
+) -> Iterator[Batch]:
+    """The span's rows, with the columns that the file's folders name."""
+    for batch in table.read(span, wanted, batch_bytes):
+        added = {
+            key: pa.repeat(pa.scalar(value, pa.string()), len(batch))
+            for key, value in table.file.partition
+            if (wanted is None or key in wanted) and key not in batch.table.schema.names
+        }
+        if added:
+            own = dict(zip(batch.table.schema.names, batch.table.columns, strict=True))
+            batch = replace(batch, table=pa.record_batch(own | added), untyped=batch.untyped.union(added))
+        yield batch
+
+
+def _describe(inputs: list[InputFile], source: Source) -> tuple[str, tuple[TableFile, ...], list[str]]:
+    described: list[TableFile] = []
+    format_, empty = "", []
+    for file in inputs:
+        if not file.size:
+            empty.append(file)
+            continue
+        found = source.format or detect_format(file, source)
+        if described and found != format_:
+            raise DataError(
+                f"{file.name} seems to be {found}, but {described[0].file.name} is {format_}. "
+                "Narrow source.path with a pattern such as *.csv, or set source.format"
+            )
+        format_, table = found, DESCRIBERS[found](file, source, described[0] if described else None)
+        if table.columns is None or table.columns:
+            described.append(table)
+        else:
+            empty.append(file)
+    if not described:
+        raise no_rows(source)
+    for option in _CSV_OPTIONS:
+        if format_ != "csv" and getattr(source, option) is not None:
+            raise ConfigError(
+                f"source.{option} is for delimited text, and this source is {format_}. Remove it"
+            )
+    notes = [note for table in described for note in table.notes][:_SAMPLED_FILES]
+    if empty:
+        notes.append(
+            f"{empty[0].name} is empty" + (f", as are {len(empty) - 1} more files" if empty[1:] else "")
+        )
+    return format_, tuple(described), notes
+
+
+def no_rows(source: Source) -> DataError:
+    return DataError(f"{', '.join(map(shown, source.path[:3]))}: the input holds no rows")
+
+
+def _stated_types(described: tuple[TableFile, ...]) -> dict[str, ValueType]:
+    types: dict[str, ValueType] = {}
+    first = described[0]
+    for table in described:
+        if table.columns and types and types.keys().isdisjoint(table.columns):
+            raise DataError(
+                f"{table.file.name} has no column in common with {first.file.name}: it has "
+                f"{quote_some(table.columns, 3)}. Narrow source.path, or set source.header and source.columns"
+            )
+        if table is first or table.columns != first.columns:
+            for name, type_ in (table.columns or {}).items():
+                types[name] = join(types.get(name, ValueType(UNKNOWN)), type_)
+    values: dict[str, set[str | None]] = {}
+    for key, value in (pair for table in described for pair in table.file.partition):
+        values.setdefault(key, set()).add(value)
+    for key, found in values.items():
+        types.setdefault(
+            key, infer_type(pa.array(sorted(filter(None, found)), pa.string()), True, Spelling("."))
+        )
+    return types
+
+
+def _absent_columns(described: tuple[TableFile, ...], wanted: frozenset[str]) -> list[str]:
+    lacking: dict[frozenset[str], list[TableFile]] = {}
+    for table in described:
+        if absent := wanted.difference(table.columns or (), dict(table.file.partition)):
+            lacking.setdefault(absent, []).append(table)
+    return [
+        f"{tables[0].file.name}{f' and {len(tables) - 1} more files' if tables[1:] else ''}: "
+        f"no column {quote_some(sorted(absent))}, so those values are missing"
+        for absent, tables in list(lacking.items())[:_SAMPLED_FILES]
+    ]
+
+
+def _sample(table: TableFile, wanted: frozenset[str] | None) -> Iterator[Batch]:
+    """The batches from the first window of the file."""
+    for span in table.cut(2**62):
+        with contextlib.closing(read_span(table, span, wanted, _SAMPLE_BYTES)) as batches:  # type: ignore[type-var]
+            for index, batch in enumerate(batches):
+                if index and batch.source_bytes:
+                    return
+                yield batch
