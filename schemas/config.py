@@ -199,6 +199,8 @@ def _describe(model: type[Section], problem: Any) -> str:
         return f"unknown key {key}. {suggest(str(location[-1]), _keys_at(model, location[:-1]))}"
     if "where" in location and kind in ("missing", "tuple_type", "too_long", "list_type"):
         return 'where takes a list of [column, operator, value], such as [[rating, ">=", 4]]'
+    if "null_values" in location:
+        return 'null_values takes a list of text. Put each item in quotes, as in ["?", "-"]'
     if kind == "missing":
         return f"{key}{'.path' if key in ('source', 'output') else ''} is required"
     if kind == "value_error":

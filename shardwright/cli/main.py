@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is instant."""
 
+import gc
 import json
 import signal
 import sys
@@ -193,4 +194,9 @@ def _build(
 
 
 def main() -> None:
-    cli(prog_name="shardwright")
+    # Importing Beam makes a million objects. Collecting among them, then and at exit, would cost a second.
+    gc.set_threshold(200_000)
+    try:
+        cli(prog_name="shardwright")
+    finally:
+        gc.freeze()

@@ -24,6 +24,7 @@ from shardwright.records.machine import (
     shift_right,
     store8,
     store32,
+    store64,
 )
 
 BYTES, FLOAT, INT64 = 0x0A, 0x12, 0x1A  # The tags of a Feature's three fields.
@@ -41,7 +42,7 @@ BYTES, FLOAT, INT64 = 0x0A, 0x12, 0x1A  # The tags of a Feature's three fields.
 FIELDS = 9
 
 # Records are filled column by column, about this many bytes at a time, so that they stay in the cache.
-_TILE_BYTES = 32 * 1024
+_TILE_BYTES = 128 * 1024
 
 
 @inline
@@ -72,25 +73,26 @@ def _put_field(out: int, tag: int, size: int) -> int:
 
 @inline
 def _values_of(splits: int, record: int) -> tuple[int, int]:
+    """The index of the record's first value, and their count."""
     if splits == 0:
-        return record, record + 1
-    return load32(splits + 4 * record), load32(splits + 4 * record + 4)
+        return record, 1
+    return load32(splits + 4 * record), load32(splits + 4 * record + 4) - load32(splits + 4 * record)
 
 
 @inline
-def _body_size(kind: int, values: int, start: int, stop: int) -> int:
+def _body_size(kind: int, values: int, start: int, count: int) -> int:
     """The size of the packed numbers, or of the tagged byte strings."""
     size = 0
     if kind == FLOAT:
-        size = 4 * (stop - start)
+        size = 4 * count
     elif kind == INT64:
-        while start < stop:
-            size += _varint_size(load64(values + 8 * start))
-            start += 1
+        for index in range(count):
+            size += _varint_size(load64(values + 8 * (start + index)))
     else:
-        while start < stop:
-            size += _field_size(load32(values + 4 * start + 4) - load32(values + 4 * start))
-            start += 1
+        for index in range(count):
+            size += _field_size(
+                load32(values + 4 * (start + index) + 4) - load32(values + 4 * (start + index))
+            )
     return size
 
 
@@ -113,13 +115,40 @@ def _put_feature_start(out: int, kind: int, key: int, key_size: int, size: int) 
     return _put_field(_put_varint(out + key_size, feature), kind, size)
 
 
-@kernel
-def ascending(offsets: int, count: int) -> bool:
-    """Whether the `count` + 1 int32 at `offsets` never fall."""
-    falls = False
-    for index in range(count):
-        falls |= load32(offsets + 4 * index + 4) < load32(offsets + 4 * index)
-    return not falls
+@inline
+def _fill_column(column: int, kind: int, splits: int, tile: tuple[int, int, int]) -> None:
+    """Appends one feature to each record of a tile, at the addresses in its `cursors`."""
+    first, last, cursors = tile
+    key, key_size = load64(column + 8 * KEY), load64(column + 8 * KEY_SIZE)
+    validity, first_bit = load64(column + 8 * VALIDITY), load64(column + 8 * FIRST_BIT)
+    values, data, data_end = (
+        load64(column + 8 * VALUES),
+        load64(column + 8 * DATA),
+        load64(column + 8 * DATA_END),
+    )
+    for record in range(first, last):
+        if not is_set(validity, first_bit + record):
+            continue
+        start, count = _values_of(splits, record)
+        body = _body_size(kind, values, start, count)
+        cursor = cursors + 8 * (record - first)
+        out = _put_feature_start(load64(cursor), kind, key, key_size, _list_size(kind, body))
+        if kind == BYTES:
+            for index in range(count):
+                offset = load32(values + 4 * (start + index))
+                size = load32(values + 4 * (start + index) + 4) - offset
+                out = _put_field(out, 0x0A, size)
+                copy_with_slack(out, data + offset, size, data_end)
+                out += size
+        elif count and kind == FLOAT:
+            out = _put_field(out, 0x0A, body)
+            copy_with_slack(out, values + 4 * start, body, data_end)
+            out += body
+        elif count:
+            out = _put_field(out, 0x0A, body)
+            for index in range(count):
+                out = _put_varint(out, load64(values + 8 * (start + index)))
+        store64(cursor, out)
 
 
 @kernel
@@ -129,8 +158,8 @@ def measure(columns: np.ndarray, sizes: np.ndarray, offsets: np.ndarray) -> None
         kind, key_size, splits, values = column[KIND], column[KEY_SIZE], column[SPLITS], column[VALUES]
         validity, first_bit = column[VALIDITY], column[FIRST_BIT]
         for record in range(len(sizes)):
-            start, stop = _values_of(splits, record)
-            size = _list_size(kind, _body_size(kind, values, start, stop))
+            start, count = _values_of(splits, record)
+            size = _list_size(kind, _body_size(kind, values, start, count))
             if key_size + size + 3 < 0x80:
                 size += key_size + 5
             else:
@@ -160,35 +189,20 @@ def fill(
             cursors[tile_stop - tile_start] = start + 1 + _varint_size(sizes[tile_stop])
             tile_stop += 1
         for index in range(len(columns)):
-            kind, key, key_size = columns[index, KIND], columns[index, KEY], columns[index, KEY_SIZE]
-            validity, first_bit = columns[index, VALIDITY], columns[index, FIRST_BIT]
-            splits, values = columns[index, SPLITS], columns[index, VALUES]
-            data, data_end = columns[index, DATA], columns[index, DATA_END]
-            for record in range(tile_start, tile_stop):
-                if not is_set(validity, first_bit + record):
-                    continue
-                start, stop = _values_of(splits, record)
-                body = _body_size(kind, values, start, stop)
-                out = cursors[record - tile_start]
-                out = _put_feature_start(out, kind, key, key_size, _list_size(kind, body))
-                if kind == BYTES:
-                    while start < stop:
-                        offset = load32(values + 4 * start)
-                        size = load32(values + 4 * start + 4) - offset
-                        out = _put_field(out, 0x0A, size)
-                        copy_with_slack(out, data + offset, size, data_end)
-                        out += size
-                        start += 1
-                elif body:
-                    out = _put_field(out, 0x0A, body)
-                    if kind == FLOAT:
-                        copy_with_slack(out, values + 4 * start, body, data_end)
-                        out += body
-                    else:
-                        while start < stop:
-                            out = _put_varint(out, load64(values + 8 * start))
-                            start += 1
-                cursors[record - tile_start] = out
+            column, tile = (
+                address_of(columns) + 8 * FIELDS * index,
+                (tile_start, tile_stop, address_of(cursors)),
+            )
+            kind, splits = columns[index, KIND], columns[index, SPLITS]
+            # With constants for arguments, the compiler makes a tight loop for each kind of scalar.
+            if splits:
+                _fill_column(column, kind, splits, tile)
+            elif kind == BYTES:
+                _fill_column(column, BYTES, 0, tile)
+            elif kind == INT64:
+                _fill_column(column, INT64, 0, tile)
+            else:
+                _fill_column(column, FLOAT, 0, tile)
         for record in range(tile_start, tile_stop):
             frame = base + offsets[record]
             _put_field(frame + HEADER_SIZE, 0x0A, sizes[record])

@@ -82,7 +82,8 @@ def _describe(key: pa.Buffer, array: pa.Array, records: int) -> tuple[int, ...]:
 def _offsets(array: pa.Array) -> int:
     if not len(array):
         return 0
-    address: int = array.buffers()[1].address + 4 * array.offset
-    if not kernels.ascending(address, len(array)):
+    buffer = array.buffers()[1]
+    offsets = np.frombuffer(buffer, np.int32, len(array) + 1, 4 * array.offset)
+    if (offsets[1:] < offsets[:-1]).any():
         raise ValueError("an array's offsets are not in order")
-    return address
+    return int(buffer.address + 4 * array.offset)

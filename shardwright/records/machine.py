@@ -19,6 +19,7 @@ if sys.byteorder != "little":
 
 _I1, _I8, _I32, _I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
 WINDOW = 32  # The bytes that `matches` looks at.
+SLACK = 16  # The bytes that `copy_with_slack` moves at once.
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -167,13 +168,20 @@ def count(position: int, end: int, byte: int) -> int:
     return total
 
 
-SLACK = 16
+@_operation(types.void, types.int64, types.int64)
+def _copy_slack(context: Any, builder: Any, target: Any, source: Any) -> Any:
+    # As a memcpy of constant size, LLVM would merge it with the general one into a single slow call.
+    pointer = ir.VectorType(_I8, SLACK).as_pointer()
+    builder.store(
+        builder.load(builder.inttoptr(source, pointer), align=1), builder.inttoptr(target, pointer), align=1
+    )
+    return context.get_dummy_value()
 
 
 @inline
 def copy_with_slack(target: int, source: int, size: int, source_end: int) -> None:
     """Like `copy`, but much faster for short runs. May overwrite up to SLACK bytes from `target`."""
     if size <= SLACK and source + SLACK <= source_end:
-        copy(target, source, SLACK)
+        _copy_slack(target, source)
     else:
         copy(target, source, size)

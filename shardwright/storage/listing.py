@@ -7,6 +7,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 from urllib.parse import unquote
 
@@ -115,7 +116,9 @@ def _info(location: str) -> dict[str, Any] | None:
 
 
 def _version(info: dict[str, Any]) -> str:
-    return " ".join(str(info[field]) for field in _VERSION_FIELDS if field in info)
+    # A file system may give a time as a datetime in one call and as a number in another.
+    found = (info[field] for field in _VERSION_FIELDS if field in info)
+    return " ".join(str(value.timestamp() if isinstance(value, datetime) else value) for value in found)
 
 
 def _partition(relative: str) -> tuple[tuple[str, str | None], ...]:

@@ -1,0 +1,55 @@
+"""Writes the made-up, seeded data that the example configs read, to `data/` beside this file."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+DATA = Path(__file__).parent / "data"
+
+
+def write_trips(random: np.random.Generator, rows: int = 5000) -> None:
+    for month in (1, 2):
+        minutes = np.sort(random.integers(0, 28 * 24 * 60, rows))
+        started = pd.Timestamp(2025, month, 1) + pd.to_timedelta(minutes, "min")
+        miles = random.gamma(2, 1.5, rows).round(2)
+        trips = {
+            "trip_id": [f"{month:02d}{number:06d}" for number in range(rows)],
+            "started": started.strftime("%d/%m/%Y %H:%M"),
+            "company": random.choice(np.array(["Blue Cab", "Rapid, Inc.", "Taxi Étoile", None]), rows),
+            "miles": miles,
+            "Fare Amount": (3 + 2.25 * miles).round(2),
+            "tips": np.where(random.random(rows) < 0.4, np.nan, (miles * random.random(rows)).round(2)),
+            "internal_note": "checked\nand filed",
+        }
+        pd.DataFrame(trips).to_csv(DATA / f"trips-2025-{month:02d}.csv", index=False)
+
+
+def write_products(random: np.random.Generator, rows: int = 2000) -> None:
+    with (DATA / "products.jsonl").open("w") as stream:
+        for number in range(rows):
+            product = {
+                "id": 2**53 + number,
+                "price": round(random.uniform(1, 200), 2),
+                "seller": {"country": random.choice(["FR", "NA", "NO"]), "verified": random.random() < 0.8},
+                "tags": random.choice(["new", "sale", "eco"], random.integers(0, 3), replace=False).tolist(),
+                "embedding": random.normal(size=8).round(4).tolist(),
+            }
+            stream.write(json.dumps(product) + "\n")
+
+
+def write_readings(random: np.random.Generator, rows: int = 4000) -> None:
+    for day in ("2025-03-01", "2025-03-02", "2025-03-03"):
+        folder = DATA / "readings" / f"day={day}"
+        folder.mkdir(parents=True, exist_ok=True)
+        celsius = np.where(random.random(rows) < 0.05, np.nan, random.normal(18, 4, rows))
+        pd.DataFrame({"sensor": random.integers(0, 40, rows), "celsius": celsius}).to_parquet(
+            folder / "part-0.parquet"
+        )
+
+
+if __name__ == "__main__":
+    DATA.mkdir(exist_ok=True)
+    for write in (write_trips, write_products, write_readings):
+        write(np.random.default_rng(0))

@@ -1,0 +1,44 @@
+import os
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+GUARD = ROOT / "tests" / "guard"
+
+os.environ["NO_GCE_CHECK"] = "true"
+os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+os.environ["PYTHONPATH"] = str(GUARD)
+runpy.run_path(str(GUARD / "sitecustomize.py"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"A skip is a failure in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def _in_temporary_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def public_data():
+    """Other people's files, which are not in this repository. See docs/development.md."""
+    folder = Path(os.environ.get("SHARDWRIGHT_TEST_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the public test data is missing: set SHARDWRIGHT_TEST_DATA to its folder")
+    return folder
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    """Lowers the thresholds, so that a small file is cut into many tasks and batches."""
+    monkeypatch.setattr("shardwright.pipelines.plan._LEAST_TASK_BYTES", 16)
+    monkeypatch.setattr("shardwright.transforms.sources.tasks.BATCH_BYTES", 256)
+    monkeypatch.setattr("shardwright.transforms.sources.tasks._BATCH_BYTES_PER_COLUMN", 1)
+    monkeypatch.setattr("shardwright.transforms.sources.table._SAMPLE_BYTES", 256)

@@ -1,0 +1,194 @@
+"""Delimited text: dialects, quoting, and reading one file in parallel."""
+
+import bz2
+import csv
+import gzip
+import io
+import random
+
+import pyarrow as pa
+import pytest
+
+import shardwright as sw
+from shardwright.schemas.config import Features, Source
+from shardwright.storage.listing import list_inputs
+from shardwright.transforms.sources.table import open_table
+from shardwright.transforms.sources.tasks import plan_tasks, read_task, settle_tasks, survey_task
+from tests.helpers import build, column, notes, records, sampled, save
+
+CLEAN = "id,name,score\n1,Zoë,1.5\n2,Al,\n3,Bo,2.25\n"
+EXPECTED = [
+    {"id": [1], "name": ["Zoë".encode()], "score": [1.5]},
+    {"id": [2], "name": [b"Al"]},
+    {"id": [3], "name": [b"Bo"], "score": [2.25]},
+]
+SPELLINGS = {
+    "clean": CLEAN,
+    "no final newline": CLEAN[:-1],
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "colons": CLEAN.replace(",", "::"),
+    "comma and space": CLEAN.replace(",", ", "),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "byte order mark": "\ufeff" + CLEAN,
+    "utf-16": CLEAN.encode("utf-16"),
+    "utf-16 without a mark": CLEAN.encode("utf-16-be"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "title": "Scores for May\n\n" + CLEAN,
+    "padded title": "Scores,,\n,,\n" + CLEAN,
+    "comments": "# one, two\n# three\n" + CLEAN,
+    "blank lines": "\n" + CLEAN.replace("\n2", "\n\n,,\n2") + "\n\n",
+    "trailing delimiter": CLEAN.replace("\n", ",\n"),
+    "padded names": CLEAN.replace("id,name", " id , name"),
+    "gzip": gzip.compress(CLEAN[:20].encode()) + gzip.compress(CLEAN[20:].encode()),
+    "bz2": bz2.compress(CLEAN.encode()),
+    "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_every_spelling_gives_the_same_records(spelling):
+    assert sampled(SPELLINGS[spelling], name="DATA") == (EXPECTED, [])
+
+
+def test_what_is_detected_can_be_given():
+    text = "junk\n1 2.000\n".encode("utf-16-le")
+    source = {
+        "delimiter": " ",
+        "skip_rows": 1,
+        "columns": ["a", "b"],
+        "encoding": "utf-16-le",
+        "decimal": ",",
+    }
+    assert sampled(text, source=source)[0] == [{"a": [1], "b": [2000]}]
+    assert sampled("1,2\n3,4\n", source={"header": True})[0] == [{"1": [3], "2": [4]}]
+    assert sampled("x,y\na,b\n", source={"header": False})[0][0] == {"column_1": [b"x"], "column_2": [b"y"]}
+    assert sampled("x,y\na,b\n", source={"header": True, "columns": ["p", "q"]})[0] == [
+        {"p": [b"a"], "q": [b"b"]}
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "rows"),
+    [
+        ("1,a\n2,b\n", ["column_1", "column_2"], 2),
+        ("?,1\n2,3\n4,5\n", ["column_1", "column_2"], 3),
+        ("1,,\n2,3,4\n5,6,7\n", ["column_1", "column_2", "column_3"], 3),
+        ("country,2019,2020\nFR,1,2\n", ["country", "2019", "2020"], 1),
+        ("0,1\n0.5,0.25\n", ["0", "1"], 1),
+        (",a\n0,5\n1,6\n", ["column_1", "a"], 2),
+        ("a,a,,a_2\n1,2,3,4\n", ["a", "a_3", "column_3", "a_2"], 1),
+        ("#id,x\n1,2\n", ["#id", "x"], 1),
+        ("text\nhello; there\nfine\nalso\n", ["text"], 3),
+        ("id,tags\n1,a|b\n2,c|d\n", ["id", "tags"], 2),
+    ],
+)
+def test_headers(text, names, rows):
+    result = build(text)
+    assert (list(result.manifest["features"]), result.manifest["rows"]["written"]) == (names, rows)
+
+
+def test_quotes():
+    text = 'k,x\n1,"x\ny"\n2,5" disk\n3,"a ""b"", c"\n4,""\n5,\n6,"Up" and more\n7,"a\r\nb" \r\n'
+    expected = [[b"x\ny"], [b'5" disk'], [b'a "b", c'], [b""], None, [b'"Up" and more'], [b"a\r\nb"]]
+    assert [record.get("x") for record in sampled(text)[0]] == expected
+
+
+@pytest.mark.parametrize(
+    ("row", "reason"),
+    [
+        ("3\n", "expected 2 cells, found 1"),
+        ("3,4,5\n", "expected 2 cells, found 3"),
+        ('3,"open\n4,x\n', "a quote is never closed"),
+        ('3,"open\n4,"x"\n', "text follows a closing quote"),
+    ],
+)
+def test_a_broken_row_fails_with_its_line(row, reason):
+    with pytest.raises(sw.DataError, match=f"^in.csv:5: {reason}"):
+        build('k,x\n1,"a\nb"\n2,c\n' + row)
+
+
+def read_in_ranges(path, task_bytes, **source):
+    """Each row's line number and cells, and the count of tasks."""
+    table = open_table(list_inputs([str(path.resolve())]), Source(path=path, **source), Features().features)
+    tasks = plan_tasks(table, task_bytes)
+    tasks = settle_tasks(tasks, dict(found for task in tasks for found in survey_task(task)))
+    batches = [batch for task in tasks for batch in read_task(task)]
+    assert not any(batch.bad for batch in batches)
+    lines = [line for batch in batches for line in batch.origin.rows["number"].to_pylist()]
+    rows = [[cell or "" for cell in row.values()] for batch in batches for row in batch.table.to_pylist()]
+    return list(zip(lines, rows, strict=True)), len(tasks)
+
+
+@pytest.mark.usefixtures("small_batches")
+@pytest.mark.parametrize("seed", range(30))
+def test_any_cut_gives_the_rows_and_lines_that_python_reads(seed, monkeypatch):
+    monkeypatch.setattr("shardwright.transforms.sources.lines._WINDOW_BYTES", 50)
+    rng = random.Random(seed)
+    delimiter, ending = rng.choice(",;\t"), rng.choice(["\n", "\r\n"])
+
+    def cell():
+        text = "".join(
+            rng.choices(["a", "é", " ", '"', delimiter, ending, "x" * 40], k=rng.choice([0, 1, 3, 12]))
+        )
+        stray = text and not text.startswith('"') and not set(text) & {delimiter, "\n"}
+        return text if stray or (not text and rng.random() < 0.5) else '"' + text.replace('"', '""') + '"'
+
+    rows = [["a", "b", "c"], *([str(number), cell(), cell()] for number in range(60))]
+    text = ending.join(delimiter.join(row) for row in rows) + rng.choice(["", ending])
+    reader, expected, line = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter), [], 1
+    for row in reader:
+        expected.append((line, row))
+        line = reader.line_num + 1
+    for task_bytes in (7, 64, 500, 10**6):
+        found, tasks = read_in_ranges(save(text), task_bytes, delimiter=delimiter)
+        assert found == expected[1:]
+        assert tasks >= len(text) // task_bytes - 2
+
+
+@pytest.mark.usefixtures("small_batches")
+def test_a_read_task_that_starts_inside_quotes_and_looks_like_rows():
+    inner = "".join(f"{n},fake\n" for n in range(100))
+    result = build(f'id,text\n1,"{inner}"\n2,real\n', output={"shard_size_mb": 0.0001})
+    assert records(result) == [{"id": [1], "text": [inner.encode()]}, {"id": [2], "text": [b"real"]}]
+
+
+def test_a_few_rows_of_50_mb_among_small_ones():
+    cells = ["a", "b" * 50_000_000, "c", "line\n" * 10_000_000, *["d"] * 1000]
+    result = build("id,text\n" + "".join(f'{n},"{cell}"\n' for n, cell in enumerate(cells)))
+    assert column(result, "text") == [cell.encode() for cell in cells]
+
+
+def test_an_endless_row_is_refused(monkeypatch):
+    monkeypatch.setattr("shardwright.transforms.sources.text.MAX_ROW_BYTES", 2**20)
+    with pytest.raises(sw.DataError, match=r"in\.csv:3: this row is longer than 1 MiB"):
+        build('a,b\n1,2\n3,"open\n' + "4,5\n" * 3_000_000)
+
+
+def test_a_late_byte_of_windows_1252():
+    result = build(b"k,x\n" + b"1,a\n" * 50_000 + b"2,caf\xe9 \x80\n")
+    assert column(result, "x")[-1] == "café €".encode()
+    assert "read as Windows-1252 in 1 row, first at in.csv:50002" in notes(result)
+    assert result.manifest["inputs"][0]["settings"]["encoding"] == "windows-1252"
+
+
+def test_a_broken_byte_in_a_file_that_is_utf8_is_a_bad_row():
+    with pytest.raises(sw.DataError, match=r'in.csv:50003: column "x": expected UTF-8 text, got "caf\\xe9"'):
+        build("k,x\n1,é\n".encode() + b"1,a\n" * 50_000 + b"2,caf\xe9\n")
+
+
+@pytest.mark.parametrize("compression", ["gzip", "bz2", "zstd"])
+def test_compressed_text_that_is_cut_short(compression):
+    text = ("a,b\n" + "".join(f"{n},{n * n}\n" for n in range(200_000))).encode()
+    packed = bz2.compress(text, 1) if compression == "bz2" else pa.compress(text, compression, asbytes=True)
+    with pytest.raises(sw.DataError, match=f"in.csv: the {compression} data is cut short"):
+        build(packed[:-9])
+
+
+def test_hints_for_placeholders_and_unclear_numbers():
+    result = build('a,b\n"1,234",?\n"5,678",x\n')
+    assert 'if "1,234" is a number, set source.decimal' in notes(result)
+    assert '"?" is kept as text in "b"' in notes(result)
