@@ -23,7 +23,7 @@ def run(folder: Path, rows: int, repeats: int) -> None:
     def digest(pattern: str) -> str:
         return in_own_process("benchmarks.records", "click_log_digest", str(output / pattern))
 
-    ours(few, 1)  # Compiles the kernels, if they are not cached yet.
+    ours(rows, 1)  # Not counted: it compiles the kernels and warms the page cache, for the peers too.
     results = [("Shardwright", rows, ours(rows))]
     written = sum(shard.stat().st_size for shard in output.glob("current/data/train/*"))
     expected = digest("current/data/train/*")

@@ -68,9 +68,13 @@ class BuildFolder:
             location = files.join(self.output, shard.path)
             if files.size_of(location) != shard.bytes:
                 raise StorageError(f"{files.shown(location)}: is not as it was written. Build again")
-        files.write_bytes(files.join(self.location, "schema.pbtxt"), schema_text(manifest).encode())
-        files.write_bytes(files.join(self.location, MANIFEST_NAME), manifest.to_json())
-        files.replace_bytes(files.join(self.output, MANIFEST_NAME), manifest.to_json(), self.location)
+            files.flush(location)
+        for location, content in (
+            (files.join(self.location, "schema.pbtxt"), schema_text(manifest).encode()),
+            (files.join(self.location, MANIFEST_NAME), manifest.to_json()),
+            (files.join(self.output, MANIFEST_NAME), manifest.to_json()),
+        ):
+            files.replace_bytes(location, content, self.location)
 
     def link_as_current(self) -> None:
         link, target = files.join(self.output, _CURRENT), f"{_BUILDS}/{self.id}"

@@ -50,7 +50,12 @@ def test_variables_come_from_flags_then_the_environment(monkeypatch):
 
 
 def test_overrides():
-    sets = ["output.num_shards=4", "source.delimiter=|", "source.null_values=['?x', NA]", "features.a.b=string"]
+    sets = [
+        "output.num_shards=4",
+        "source.delimiter=|",
+        "source.null_values=['?x', NA]",
+        "features.a.b=string",
+    ]
     config = load(MINIMAL.replace("out}", "out, shard_size_mb: 5}"), *sets, "features.a.b.default=007")
     assert (config.output.num_shards, config.source.delimiter, config.source.null_values) == (
         4,

@@ -124,7 +124,8 @@ def test_a_build_is_up_to_date_until_something_changes():
 
     stat = os.stat("in.csv")
     os.utime(save("n\n2\n"), ns=(stat.st_atime_ns, stat.st_mtime_ns))
-    assert column(edited := sw.build(config), "n") == [2]
+    edited = sw.build(config)
+    assert column(edited, "n") == [2]
     os.remove(edited.files["train"][0])
     assert sw.build(config).status == "built"
     assert sw.build(config, overrides={"output.compression": "gzip"}).status == "built"

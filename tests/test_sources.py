@@ -139,14 +139,15 @@ def test_avro_types():
     result = build(avro([{name: value for name, (_, value) in fields.items()}], schema), name="in.avro")
     assert records(result) == [
         {
-
-                "at": [1500],
-                "day": [2],
-                "price": [125],
-                "key": [str(uuid.UUID(int=1)).encode()],
-                "suit": [b"B"]
-            ,
-            "tags/keys": [b"k"], "tags/values": [b"1"], "list": [1, 2], "chain.next": [b'{"next": null}'],
+            "at": [1500],
+            "day": [2],
+            "price": [125],
+            "key": [str(uuid.UUID(int=1)).encode()],
+            "suit": [b"B"],
+            "tags/keys": [b"k"],
+            "tags/values": [b"1"],
+            "list": [1, 2],
+            "chain.next": [b'{"next": null}'],
         }
     ]
     assert types(result)["at"] == "timestamp"

@@ -205,8 +205,16 @@ def test_typed_sources_keep_their_units_and_scales():
     }
     result = build(table)
     assert {key: values[0] for key, values in records(result)[0].items()} == {
-        "ms": 1500, "day": 19000, "price": -125, "long": b"1234567890123456789.25", "span": 90,
-        "clock": b"01:02:03.000", "kind": b"a", "large": b"b", "small": 255, "fixed": b"ab",
+        "ms": 1500,
+        "day": 19000,
+        "price": -125,
+        "long": b"1234567890123456789.25",
+        "span": 90,
+        "clock": b"01:02:03.000",
+        "kind": b"a",
+        "large": b"b",
+        "small": 255,
+        "fixed": b"ab",
     }
     features = result.manifest["features"]
     assert (features["ms"]["unit"], features["price"]["scale"], features["span"]["unit"]) == ("ms", 2, "s")

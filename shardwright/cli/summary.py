@@ -110,7 +110,8 @@ def _source(format_: str, settings: Mapping[str, Any], sizes: Sequence[int]) -> 
 
 def _features(features: Mapping[str, FeatureEntry], rows: int, most: int) -> list[str]:
     shown = [(printable(name), _type_text(entry), entry) for name, entry in list(features.items())[:most]]
-    name_width, type_width = (min(max((len(row[index]) for row in shown), default=0), 40) for index in (0, 1))
+    name_width = min(max((len(name) for name, _, _ in shown), default=0), 40)
+    type_width = max((len(type_) for _, type_, _ in shown), default=0)
     lines = []
     for name, type_, entry in shown:
         gaps = [

@@ -75,7 +75,8 @@ class Origin:
         return None if text is None else bytes(text).rstrip(b"\r\n")
 
 
-class Spelling(NamedTuple):
+@dataclass(frozen=True)
+class Spelling:
     """How a file writes its text."""
 
     decimal: str | None = None  # None: a point, as far as is known, so 1,234 is ambiguous.

@@ -136,7 +136,9 @@ def _read(position: int, end: int, point: int, scale: int) -> tuple[int, int]:
             exponent = min(exponent * 10 + _digit(position, end), 2**40)
             position += 1
         exponent = -exponent if sign == _MINUS else exponent
-    elif (groups == 1 and mark in (_POINT, _COMMA) and not kind & POINTED) or (fraction == 3 and 1 <= whole <= 3 and not starts_with_zero):
+    elif (groups == 1 and mark in (_POINT, _COMMA) and not kind & POINTED) or (
+        fraction == 3 and 1 <= whole <= 3 and not starts_with_zero
+    ):
         kind |= AMBIGUOUS
     if position < end or whole + fraction == 0:
         return OTHER, 0

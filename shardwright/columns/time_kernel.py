@@ -5,7 +5,6 @@
 A time may follow: `T09:30`, ` 9:30:15.25 PM`, with `Z`, `UTC`, `GMT` or an offset. Years have four digits.
 """
 
-import calendar
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +23,7 @@ FITS_MONTH_FIRST = 1 << 5
 FINER_THAN_MICROSECONDS = 1 << 6
 
 _SPACE, _COMMA, _POINT, _COLON, _PLUS, _MINUS, _SLASH, _T = b" ,.:+-/T"
-_MONTH_DAYS = np.array(calendar.mdays)
+_MONTH_DAYS = np.array([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
 
 
 def _packed(word: str) -> int:

@@ -24,9 +24,8 @@ _DAY = 86400
 
 
 def to_time(values: pa.Array, feature: Feature, spelling: Spelling) -> Outcome:
-    if pa.types.is_temporal(values.type) and not pa.types.is_time(values.type):
-        if not pa.types.is_duration(values.type):
-            return _in_unit(_split_typed(values), feature)
+    if pa.types.is_timestamp(values.type) or pa.types.is_date(values.type):
+        return _in_unit(_split_typed(values), feature)
     if feature.format:
         scan = _parse_by_format(to_string(values, feature, spelling).values, feature)
         scan.kinds[to_mask(values.is_valid()) & (scan.kinds == 0)] = spelled.OTHER

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -36,7 +37,7 @@ class Frames:
 
     def payloads(self) -> Iterator[bytes]:
         data, offsets = self.data.data, self.offsets.tolist()
-        for start, stop in zip(offsets, offsets[1:], strict=False):
+        for start, stop in pairwise(offsets):
             yield bytes(data[start + HEADER_SIZE : stop - FOOTER_SIZE])
 
 

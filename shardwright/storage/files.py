@@ -111,7 +111,7 @@ def replace_link(location: str, target: str, scratch: str) -> None:
 
 
 def flush(location: str) -> None:
-    """Returns once a local file, or a folder's list of names, would survive a power cut."""
+    """Returns once a local file's content is on the disk."""
     if is_local(location):
         with translated("write", location):
             descriptor = os.open(location, os.O_RDONLY)

@@ -43,9 +43,11 @@ def list_inputs(patterns: Sequence[str], excluding: str | None = None) -> list[I
             problem = "no file matches" if _GLOB.search("".join(parts)) else "no such file or folder"
             problem = problem if parts else "the folder holds no data file"
             raise StorageError(f"{files.shown(pattern)}: {problem}. Check source.path")
-        roots.append(root + "/")
+        roots.append(root)
         found.update(matches)
-    shared = os.path.commonprefix(roots).rpartition("/")[0]
+    shared = roots[0]
+    while shared and not all(f"{root}/".startswith(f"{shared}/") for root in roots):
+        shared = shared.rpartition("/")[0]
     return [
         InputFile(location, info["size"], _version(info), _partition(location.removeprefix(shared)))
         for location, info in found.items()
@@ -68,7 +70,7 @@ def check_unchanged(file: InputFile) -> None:
 def _split(pattern: str) -> tuple[str, list[str]]:
     """The longest start of `pattern` that exists as spelled, brackets and all, and the parts after it."""
     root, parts = pattern, list[str]()
-    while _info(root) is None and "/" in root.partition("://")[2] + (root if files.is_local(root) else ""):
+    while _info(root) is None and "/" in root.split("://")[-1].rstrip("/"):
         root, part = posixpath.split(root)
         parts.insert(0, part)
     return root, parts

@@ -52,13 +52,8 @@ def to_arrow(schema: Any, named: dict[str, Any], within: tuple[str, ...] = ()) -
         return Mapped(decimal(schema["precision"], schema.get("scale", 0)))
     if logical in _LOGICAL:
         return Mapped(_LOGICAL[logical])
-    if kind == "array":
-        item, each = to_arrow(schema["items"], named, within)
-        return Mapped(pa.list_(item), each and (lambda items: items and [each(value) for value in items]))
-    if kind == "map":
-        item, each = to_arrow(schema["values"], named, within)
-        prepare = each and (lambda items: items and {key: each(value) for key, value in items.items()})
-        return Mapped(pa.map_(pa.string(), item), prepare)
+    if kind in ("array", "map"):
+        return _collection(kind, to_arrow(schema["items" if kind == "array" else "values"], named, within))
     if kind in ("record", "error"):
         fields = {f["name"]: to_arrow(f["type"], named, (*within, schema["name"])) for f in schema["fields"]}
         return record_of(fields)
@@ -86,6 +81,15 @@ def without_logical_types(schema: Any) -> Any:
         for key, value in schema.items()
         if key != "logicalType" or value == "decimal"
     }
+
+
+def _collection(kind: str, item: Mapped) -> Mapped:
+    type_, each = pa.list_(item.type) if kind == "array" else pa.map_(pa.string(), item.type), item.prepare
+    if each is None:
+        return Mapped(type_)
+    if kind == "array":
+        return Mapped(type_, lambda items: items and [each(value) for value in items])
+    return Mapped(type_, lambda items: items and {key: each(value) for key, value in items.items()})
 
 
 def _union(branches: list[Mapped]) -> Mapped:

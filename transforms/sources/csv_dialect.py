@@ -132,9 +132,9 @@ def _header_votes(rows: Sequence[Row]) -> tuple[int, int]:
     first, for_header, against = [cell.strip() for cell in rows[0]], 0, 0
     body = [[cell.strip() for cell in row] for row in rows[1:] if len(row) >= len(first) - 1]
     # pandas names columns 0, 1, 2. As data, such a row would have nothing but integers under it.
-    if len(first) > 1 and first == [b"%d" % index for index in range(len(first))]:
-        if not all(cell.lstrip(b"-").isdigit() for row in body for cell in row if cell):
-            return 1, 0
+    numbered = len(first) > 1 and first == [b"%d" % index for index in range(len(first))]
+    if numbered and not all(cell.lstrip(b"-").isdigit() for row in body for cell in row if cell):
+        return 1, 0
     for index, name in enumerate(first):
         cells = [row[index] for row in body if index < len(row) and row[index].lower() not in _PLACEHOLDERS]
         if name.lower() in _PLACEHOLDERS or not cells or sum(map(_is_value, cells)) < 0.8 * len(cells):

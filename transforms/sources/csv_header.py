@@ -45,7 +45,8 @@ def read_top(text: TextFile, options: Source, like: Top | None) -> Top:
         top = replace(like, notes=())
     else:
         top = _detect(text.file.name, sample, final, options, like)
-    decimal, notes = options.decimal, top.notes
+    decimal: str | None = options.decimal
+    notes = top.notes
     body = sample[len(top.preamble) :]
     if decimal is None and top.names and (top.syntax.delimiter != b"," or b'"' in body):
         decimal, ambiguous = csv_dialect.detect_decimal(

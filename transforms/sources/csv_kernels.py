@@ -9,6 +9,7 @@ A quote opens a quoted cell only as the cell's first character, so `5" disk` is 
 import numpy as np
 
 from shardwright.records.machine import (
+    WINDOW,
     address_of,
     copy,
     copy_with_slack,
@@ -18,8 +19,11 @@ from shardwright.records.machine import (
     kernel,
     load8,
     load32,
+    matches,
     store8,
     store32,
+    store64,
+    trailing_zeros,
 )
 
 # The columns of the table of rows.
@@ -47,6 +51,28 @@ def _is_delimiter(position: int, end: int, delimiter: int, size: int) -> bool:
     return same
 
 
+@inline
+def _split_plain_row(
+    base: int, position: int, end: int, delimiter: int, newline: int, out: int
+) -> tuple[int, int]:
+    """Splits a row without quotes, a window at a time. Gives its cells and its newline's address, or zeros."""
+    start, cells = position - base, 0
+    while position + WINDOW <= end:
+        breaks = matches(position, newline)
+        within = breaks ^ (breaks - 1)  # Every bit up to the first newline.
+        if matches(position, _QUOTE) & within:
+            break
+        found = (matches(position, delimiter) | breaks) & within
+        while found:
+            stop = position - base + trailing_zeros(found)
+            store64(out + 8 * cells, start | stop << 32)
+            start, cells, found = stop + 1, cells + 1, found & (found - 1)
+        if breaks:
+            return cells, base + start - 1
+        position += WINDOW
+    return 0, 0
+
+
 @kernel
 def split(
     data: np.ndarray,
@@ -69,8 +95,18 @@ def split(
         rows[row, OFFSET], rows[row, LINE], rows[row, FIRST_CELL] = min(position, end) - base, line, cell
         if position >= end:
             return row
-        first_cell, filled, state = cell, 0, WHOLE
-        while True:
+        first_cell, filled, state, plain = cell, 0, WHOLE, 0
+        if mark_size == 1 and not skip_spaces:
+            plain, stop = _split_plain_row(
+                base, position, end, first_byte, newline, address_of(cells) + 8 * cell
+            )
+        if plain:
+            position, cell, filled = stop, cell + plain, plain
+            while cells[cell - 1, 1] > cells[cell - 1, 0] and data[cells[cell - 1, 1] - 1] == _RETURN:
+                cells[cell - 1, 1] -= 1
+            while filled and cells[first_cell + filled - 1, 0] == cells[first_cell + filled - 1, 1]:
+                filled -= 1
+        while not plain:
             while skip_spaces and position < end and load8(position) == _SPACE:
                 position += 1
             start, close, breaks = position, 0, 0
@@ -142,7 +178,7 @@ def gather(
             out, bits = region + offsets[index, tile], 0
             for row in range(tile, tile_stop):
                 start, stop = load32(column + 8 * first_cells[row]), load32(column + 8 * first_cells[row] + 4)
-                bits |= np.int64(stop != start) << (row - tile)
+                bits |= int(stop != start) << (row - tile)
                 if start >= 0:
                     copy_with_slack(out, base + start, stop - start, end)
                     out += stop - start

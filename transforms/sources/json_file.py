@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from shardwright.columns import json_kernel
 from shardwright.columns.batch import BadRow, Batch, Origin, Place
-from shardwright.columns.json_text import parse_json
+from shardwright.columns.json_text import Parsed, parse_json
 from shardwright.schemas.config import Source
 from shardwright.schemas.errors import DataError, quote
 from shardwright.storage.listing import InputFile
@@ -108,12 +108,14 @@ class JsonFile(TableFile):
         runs = [run for run in parsed if run.table is not None]
         # Each bad line goes with the run of good lines around it, to keep bad rows in the input's order.
         cuts = np.searchsorted(broken, [run.pieces[0] for run in runs[1:]])
-        for run, bad in zip(runs or [None], np.split(broken, cuts), strict=True):
-            pieces = run.pieces if run else starts[:0]
+        for run, bad in zip(
+            runs or [Parsed(starts[:0], pa.record_batch({}))], np.split(broken, cuts), strict=True
+        ):
+            pieces = run.pieces
             yield Batch(
-                run.table if run else pa.record_batch({}),
+                run.table,
                 Origin.of(self.file.location, "line", lines[pieces], text.take(2 * pieces)),
-                run.untyped if run else frozenset(),
+                run.untyped,
                 bad=tuple(
                     BadRow(
                         Place(self.file.location, "line", int(lines[row])),

@@ -131,7 +131,7 @@ class Window:
                 filled += got
         except UnicodeError as error:
             raise DataError(f"{name}: not {self._text.encoding} text: {error}. Set source.encoding") from None
-        except (OSError, EOFError, isal_zlib.error) as error:
+        except (OSError, EOFError, isal_zlib.error) as error:  # type: ignore[misc]
             if not self._text.compression or getattr(error, "errno", None):
                 raise
             problem = f"the {self._text.compression} data is cut short or damaged ({printable(str(error))})"
