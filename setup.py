@@ -36,7 +36,7 @@ setup(
     python_requires=">=3.11",
     packages=packages(),
     package_dir=FOLDERS,
-    package_data={"shardwright": ["py.typed"]},
+    package_data={"shardwright": ["py.typed"], "shardwright.schemas": ["*.proto"]},
     entry_points={"console_scripts": ["shardwright = shardwright.cli.main:main"]},
     install_requires=[
         "adlfs>=2026.8",
@@ -57,6 +57,15 @@ setup(
     ],
     extras_require={
         "tf": ["tensorflow>=2.21,<3", "tensorflow-transform>=1.21,<2"],
-        "dev": ["import-linter", "mypy", "pytest", "pytest-xdist", "ruff", "setuptools", "types-PyYAML"],
+        "dev": [
+            "import-linter",
+            "mypy",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+            "scikit-learn",
+            "setuptools",
+            "types-PyYAML",
+        ],
     },
 )

@@ -41,6 +41,18 @@ def measure(arguments: Sequence[object], output: Path, repeats: int) -> Measured
     return Measured(statistics.median(times), min(times), max(times), peak)
 
 
+def print_table(results: Sequence[tuple[str, int, Measured]]) -> None:
+    """Each result is a program, its rows and its measurement. Ratios are to Shardwright on as many rows."""
+    print(
+        "| program | rows | seconds | range | time against Shardwright | peak memory |\n|---|--:|--:|--:|--:|--:|"
+    )
+    baseline = {rows: result.seconds for name, rows, result in results if name == "Shardwright"}
+    for name, rows, result in results:
+        ratio = f"{result.seconds / baseline[rows]:.2f}x" if rows in baseline else ""
+        cells = f"{result.seconds:.2f} | {result.fastest:.1f} to {result.slowest:.1f} | {ratio}"
+        print(f"| {name} | {rows:,} | {cells} | {result.peak_bytes / 1e9:.2f} GB |")
+
+
 def in_own_process(module: str, function: str, *arguments: object) -> str:
     """Keeps this process small. A child's peak memory starts from that of its parent."""
     code = f"from pathlib import *; import {module} as m; print(m.{function}(*{arguments!r}))"

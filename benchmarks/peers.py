@@ -25,7 +25,7 @@ _RANGE_BYTES = 4 * 2**20
 Range = tuple[str, int, int]
 
 
-def _ranges(path: str) -> list[Range]:
+def line_ranges(path: str) -> list[Range]:
     """Whole lines, past the header. The click log has no quotes."""
     size, edges = os.path.getsize(path), []
     with open(path, "rb") as stream:
@@ -35,7 +35,7 @@ def _ranges(path: str) -> list[Range]:
     return [(path, start, stop) for start, stop in pairwise([*edges, size]) if start < stop]
 
 
-def _read(part: Range) -> bytes:
+def read_range(part: Range) -> bytes:
     path, start, stop = part
     with open(path, "rb") as stream:
         stream.seek(start)
@@ -44,7 +44,7 @@ def _read(part: Range) -> bytes:
 
 def _parse(part: Range) -> pa.Table:
     return pyarrow.csv.read_csv(
-        pa.BufferReader(_read(part)),
+        pa.BufferReader(read_range(part)),
         pyarrow.csv.ReadOptions(column_names=SCHEMA.names, use_threads=False, block_size=2 * _RANGE_BYTES),
         convert_options=pyarrow.csv.ConvertOptions(
             column_types=SCHEMA, null_values=[""], strings_can_be_null=True
@@ -69,7 +69,7 @@ def _encode_with_tfx_bsl(part: Range) -> Iterator[bytes]:
 def _encode_row_by_row(part: Range) -> Iterator[bytes]:
     import tensorflow as tf
 
-    for line in _read(part).splitlines():
+    for line in read_range(part).splitlines():
         example = tf.train.Example()
         features = example.features.feature
         for index, (name, cell) in enumerate(zip(SCHEMA.names, line.split(b","), strict=True)):
@@ -93,7 +93,7 @@ def _run_share(encode: Callable[[Range], Iterator[bytes]], parts: list[Range], p
 
 
 def _beam(encode: Callable[[Range], Iterator[bytes]], path: str, folder: str) -> None:
-    parts = _ranges(path)
+    parts = line_ranges(path)
     edges = [len(parts) * index // CORES for index in range(CORES + 1)]
     shares = [(encode, parts[a:b], f"{folder}/part-{a:06d}") for a, b in pairwise(edges) if a < b]
     with multiprocessing.get_context("fork").Pool(CORES) as pool:
@@ -102,7 +102,7 @@ def _beam(encode: Callable[[Range], Iterator[bytes]], path: str, folder: str) ->
 
 def _floor(path: str, folder: str, total: str) -> None:
     """Only parses the CSV with Arrow, and writes as many bytes as the dataset has."""
-    parts = _ranges(path)
+    parts = line_ranges(path)
     filler = os.urandom(int(total) // len(parts))
 
     def work(worker: int) -> None:

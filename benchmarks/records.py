@@ -3,6 +3,8 @@
 import glob
 import hashlib
 
+import numpy as np
+
 from benchmarks.click_log import INTEGERS, STRINGS
 
 
@@ -21,3 +23,16 @@ def click_log_digest(pattern: str) -> str:
     for batch in tf.data.TFRecordDataset(sorted(glob.glob(pattern))).batch(8192).map(hashed, 2).prefetch(2):
         digest.update(batch.numpy().tobytes())
     return digest.hexdigest()
+
+
+def ratings_digest(pattern: str) -> str:
+    """Of each user's sorted ratings, in any order of users. Item indices differ between the programs."""
+    import tensorflow as tf
+
+    spec = {"row_id": tf.io.FixedLenFeature([], tf.int64), "value": tf.io.RaggedFeature(tf.float32)}
+    users = {}
+    for batch in tf.data.TFRecordDataset(glob.glob(pattern)).batch(1024):
+        parsed = tf.io.parse_example(batch, spec)
+        for user, values in zip(parsed["row_id"].numpy(), parsed["value"].numpy(), strict=True):
+            users[user] = hashlib.sha256(np.sort(values).tobytes()).digest()
+    return hashlib.sha256(b"".join(users[user] for user in sorted(users))).hexdigest()

@@ -4,7 +4,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from benchmarks.measure import Measured, in_own_process, measure
+from benchmarks.measure import Measured, in_own_process, measure, print_table
 
 
 def run(folder: Path, rows: int, repeats: int) -> None:
@@ -41,16 +41,7 @@ def run(folder: Path, rows: int, repeats: int) -> None:
     print(
         f"\nClick log: {logs[rows].stat().st_size / 1e9:.2f} GB of CSV to {written / 1e9:.2f} GB of TFRecords\n"
     )
-    print(
-        "| program | rows | seconds | range | time against Shardwright | peak memory |\n|---|--:|--:|--:|--:|--:|"
-    )
-    baseline = {count: result.seconds for name, count, result in results if name == "Shardwright"}
-    for name, count, result in results:
-        ratio = f"{result.seconds / baseline[count]:.2f}x" if count else ""
-        spread = f"{result.fastest:.1f} to {result.slowest:.1f}"
-        print(
-            f"| {name} | {count:,} | {result.seconds:.2f} | {spread} | {ratio} | {result.peak_bytes / 1e9:.2f} GB |"
-        )
+    print_table(results)
     if not same:
         sys.exit("A peer wrote other records than Shardwright did.")
     print("\nTensorFlow reads the same values, in the same order, from Shardwright and from both Beam peers.")

@@ -49,7 +49,17 @@ def write_readings(random: np.random.Generator, rows: int = 4000) -> None:
         )
 
 
+def write_ratings(random: np.random.Generator, rows: int = 20_000) -> None:
+    ratings = {
+        "user": [f"u{number:04d}" for number in random.integers(0, 800, rows)],
+        "item": 1000 + (3000 * random.random(rows) ** 3).astype(int),
+        "rating": random.integers(0, 6, rows),
+        "ts": 1_735_689_600 + np.sort(random.integers(0, 90 * 86_400, rows)),
+    }
+    pd.DataFrame(ratings).to_csv(DATA / "ratings.csv", index=False)
+
+
 if __name__ == "__main__":
     DATA.mkdir(exist_ok=True)
-    for write in (write_trips, write_products, write_readings):
+    for write in (write_trips, write_products, write_readings, write_ratings):
         write(np.random.default_rng(0))

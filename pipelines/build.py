@@ -6,7 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from shardwright.pipelines import freshness
-from shardwright.pipelines.folder import BuildFolder, check_output, prune, published_manifest
+from shardwright.pipelines.folder import (
+    BuildFolder,
+    check_output,
+    prune,
+    published_manifest,
+    vocabulary_source,
+)
 from shardwright.pipelines.report import Reporter
 from shardwright.schemas.config import Config
 from shardwright.schemas.config_file import ConfigLike, load_config
@@ -59,19 +65,21 @@ def build_config(
 ) -> BuildResult:
     output = config.output.path
     inputs = list_inputs(config.source.path, excluding=output)
-    digest, published = freshness.fingerprint(config, inputs), published_manifest(output)
+    published, reused = published_manifest(output), vocabulary_source(config)
+    # Building again from a dataset's own vocabularies would change nothing, so they don't count.
+    digest = freshness.fingerprint(config, inputs, reused[1] if reused and reused[0] != output else None)
     if published and not force and freshness.is_up_to_date(output, published, digest):
         BuildFolder(output, published.build).link_as_current()
         return _result("up_to_date", output, published)
 
-    from shardwright.pipelines.job import (
-        run_job,
-    )  # Loads Arrow and Numba, which the check above doesn't need.
+    # These load Arrow and Numba, which the check above doesn't need.
+    from shardwright.pipelines.job import run_job
+    from shardwright.pipelines.passes import Job
 
     check_output(output)
     folder = BuildFolder.create(output)
     try:
-        manifest = run_job(config, inputs, folder, digest, beam_args, workers, reporter)
+        manifest = run_job(Job(folder, beam_args, workers, reporter), config, inputs, reused, digest)
         folder.publish(manifest)
     except BaseException:
         folder.discard()

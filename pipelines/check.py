@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from shardwright.columns.tally import Tally
+from shardwright.columns.tally import Tally, total
 from shardwright.pipelines import findings
+from shardwright.pipelines.contents import feature_entry
 from shardwright.pipelines.plan import Plan, make_plan
 from shardwright.schemas.config import Config
 from shardwright.schemas.errors import DataError, quote
@@ -23,15 +24,13 @@ class Trial:
     @property
     def features(self) -> dict[str, FeatureEntry]:
         packed = self.plan.config.output.rows_per_record > 1
-        return {f.name: findings.feature_entry(f, self.tally, packed) for f in self.plan.conversion.features}
+        return {f.name: feature_entry(f, self.tally, packed) for f in self.plan.conversion.stored}
 
 
 def try_sample(config: Config) -> Trial:
     plan = make_plan(config, list_inputs(config.source.path, excluding=config.output.path))
-    tally, bad = Tally(), [row for converted in plan.sample for row in converted.bad]
-    for converted in plan.sample:
-        tally.add(converted.tally)
-    if len(bad) > config.errors.allowance(sum(file.most_rows for file in plan.table.files)):
+    tally, bad = total(each.tally for each in plan.sample), [row for each in plan.sample for row in each.bad]
+    if len(bad) > plan.most_bad_rows:
         raise DataError(str(bad[0]))
     if not tally.read:
         raise no_rows(config.source)
@@ -40,5 +39,5 @@ def try_sample(config: Config) -> Trial:
         for feature in plan.conversion.features
         if feature.type.order == EITHER
     ]
-    notes = findings.sample_notes(plan) + findings.tally_notes(plan.conversion.features, tally)
+    notes = findings.sample_notes(plan) + findings.tally_notes(plan.conversion.stored, tally)
     return Trial(plan, tally, [*plan.table.notes, *notes, *undecided])

@@ -7,17 +7,19 @@ import re
 import secrets
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from importlib import resources
 from typing import Any
 
 import pydantic
 
+from shardwright.schemas.config import PREVIOUS, Config
 from shardwright.schemas.errors import ConfigError, StorageError
 from shardwright.schemas.manifest import FORMAT_VERSION, MANIFEST_NAME, Manifest
 from shardwright.schemas.tfmd import schema_text
 from shardwright.storage import files
 from shardwright.storage.listing import list_names
 
-_BUILDS, _CURRENT = "builds", "current"
+_BUILDS, _CURRENT, _PROTO = "builds", "current", "sparse_example.proto"
 _BUILD_ID = re.compile(r"\d{8}T\d{9}Z-[0-9a-f]{6}")  # They sort by their starting time.
 
 
@@ -48,29 +50,39 @@ class BuildFolder:
         # new build is published, where it would otherwise go on with that build's records.
         return files.join(self.location, "data", split, f"part-{self.id}")
 
+    def work_file(self, name: str) -> str:
+        """For what passes between the launcher and the workers. It is gone before publishing."""
+        return files.join(self.location, "work", name)
+
+    def relative(self, location: str) -> str:
+        return location.removeprefix(self.output + "/")
+
     def save_result(self, *result: Any) -> None:
-        files.write_bytes(files.join(self.location, "work", "result"), pickle.dumps(result))
+        files.write_bytes(self.work_file("result"), pickle.dumps(result))
 
     def load_result(self) -> Any:
-        result = pickle.loads(files.read_bytes(files.join(self.location, "work", "result")))
-        files.remove_folder(files.join(self.location, "work"))
-        return result
+        return pickle.loads(files.read_bytes(self.work_file("result")))
 
     def start_pass(self) -> None:
         """Clears what an earlier pass wrote."""
         for name in ("data", "rejected"):
             files.remove_folder(files.join(self.location, name))
-        files.make_folder(files.join(self.location, "work"))
+        files.make_folder(self.work_file(""))
 
     def publish(self, manifest: Manifest) -> None:
         """Replacing `OUTPUT/manifest.json` is the one step that makes this the current build."""
+        files.remove_folder(self.work_file(""))
         for shard in (shard for split in manifest.splits.values() for shard in split.shards):
             location = files.join(self.output, shard.path)
             if files.size_of(location) != shard.bytes:
                 raise StorageError(f"{files.shown(location)}: is not as it was written. Build again")
             files.flush(location)
+        if manifest.holds_examples:
+            schema = "schema.pbtxt", schema_text(manifest).encode()
+        else:
+            schema = _PROTO, resources.files("shardwright.schemas").joinpath(_PROTO).read_bytes()
         for location, content in (
-            (files.join(self.location, "schema.pbtxt"), schema_text(manifest).encode()),
+            (files.join(self.location, schema[0]), schema[1]),
             (files.join(self.location, MANIFEST_NAME), manifest.to_json()),
             (files.join(self.output, MANIFEST_NAME), manifest.to_json()),
         ):
@@ -115,6 +127,22 @@ def published_manifest(output: str) -> Manifest | None:
         return Manifest.model_validate_json(content)
     except (ValueError, KeyError, TypeError, pydantic.ValidationError):
         return None
+
+
+def vocabulary_source(config: Config) -> tuple[str, Manifest] | None:
+    """The dataset that `vocabulary_from` names, and its manifest. `previous` starts with none."""
+    wanted = config.interactions.vocabulary_from if config.interactions else None
+    if wanted is None:
+        return None
+    dataset = config.output.path if wanted == PREVIOUS else wanted
+    if wanted == PREVIOUS and files.size_of(files.join(dataset, MANIFEST_NAME)) is None:
+        return None
+    manifest = published_manifest(dataset)
+    if not (manifest and manifest.interactions and manifest.interactions.vocabularies):
+        raise ConfigError(
+            f"interactions.vocabulary_from: {files.shown(dataset)} holds no dataset with vocabularies"
+        )
+    return dataset, manifest
 
 
 def prune(output: str, current: str, keep: int) -> None:

@@ -21,15 +21,18 @@ def recorded_config(config: Config) -> dict[str, Any]:
         name: {"type": spec.type, **spec.model_dump(by_alias=True, exclude_defaults=True)}
         for name, spec in config.features.items()
     }
+    if "features" not in config.model_fields_set:  # For a sparse build, that is not the same as "*".
+        del recorded["features"]
     return dict(json.loads(json.dumps(recorded, default=str), parse_constant=str))
 
 
-def fingerprint(config: Config, inputs: Sequence[InputFile]) -> str:
-    """A digest of all that the shards depend on."""
+def fingerprint(config: Config, inputs: Sequence[InputFile], reused: Manifest | None) -> str:
+    """A digest of all that the shards depend on. `reused` is another dataset whose vocabularies they use."""
     recorded = recorded_config(config)
     del recorded["runner"], recorded["output"]["keep"]
     stamps = [(file.location, file.size, file.version) for file in inputs]
-    return hashlib.sha256(json.dumps([shardwright.__version__, recorded, stamps]).encode()).hexdigest()
+    facts = [shardwright.__version__, recorded, stamps, reused and reused.build]
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
 
 def is_up_to_date(output: str, published: Manifest, digest: str) -> bool:

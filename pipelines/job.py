@@ -1,85 +1,37 @@
-"""Plans a build and runs it: once, or again if the data disproves an inferred type."""
+"""Plans a build and fills its folder."""
 
-import functools
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
-
-from shardwright.columns.features import resolve
-from shardwright.columns.refine import conclude, refine
-from shardwright.columns.tally import Tally, in_order
 from shardwright.pipelines import findings
-from shardwright.pipelines.folder import BuildFolder
+from shardwright.pipelines.contents import Contents, make_manifest, row_counts, sparse_entries
+from shardwright.pipelines.passes import Job
 from shardwright.pipelines.plan import Plan, make_plan
-from shardwright.pipelines.report import Reporter
-from shardwright.pipelines.runners import run_graph
 from shardwright.schemas.config import Config
-from shardwright.schemas.errors import DataError
 from shardwright.schemas.manifest import Manifest
 from shardwright.storage.listing import InputFile
-from shardwright.transforms.sources.table import no_rows
 
 
 def run_job(
-    config: Config,
-    inputs: list[InputFile],
-    folder: BuildFolder,
-    fingerprint: str,
-    flags: Sequence[str],
-    workers: int | None,
-    reporter: Reporter,
+    job: Job, config: Config, inputs: list[InputFile], reused: tuple[str, Manifest] | None, digest: str
 ) -> Manifest:
-    """Fills `folder` with shards, and gives the manifest that would publish them."""
-    notes: list[str] = []
-
-    def tell(new: Sequence[str]) -> None:
-        notes.extend(new)
-        for note in new:
-            reporter.note(note)
-
+    """Gives the manifest that would publish what was written. `reused` is a dataset with vocabularies."""
     plan = make_plan(config, inputs)
-    tell([*plan.table.notes, *findings.sample_notes(plan)])
-    while True:
-        folder.start_pass()
-        reporter.start_pass(plan.source_bytes)
-        add_steps = functools.partial(_add_steps, plan, folder)
-        run_graph(
-            add_steps,
-            config.runner,
-            flags,
-            workers,
-            lambda seen: reporter.progress(seen.source_bytes, seen.rows),
-        )
-        tally, shards = folder.load_result()
-        learned = refine(plan.conversion, tally) if tally.disproves_types else conclude(plan.conversion)
-        if learned is None:
-            break
-        plan = plan.with_columns(learned[0])
-        tell(learned[1])
-    _check_counts(plan, tally)
-    tell(findings.tally_notes(plan.conversion.features, tally))
-    return findings.make_manifest(plan, folder, fingerprint, tally, shards, notes)
+    job.tell([*plan.table.notes, *findings.sample_notes(plan)])
+    if plan.interactions:
+        from shardwright.pipelines.interactions import build_interactions
+
+        contents = build_interactions(job, plan, inputs, reused)
+    else:
+        contents = _build_table(job, plan)
+    job.tell(findings.tally_notes(contents.plan.conversion.stored, contents.input_tally))
+    return make_manifest(contents, job.folder, digest, job.notes)
 
 
-def _add_steps(plan: Plan, folder: BuildFolder, pipeline: Any) -> None:
+def _build_table(job: Job, plan: Plan) -> Contents:
     from shardwright.pipelines import (
-        tabular,
-    )  # Loads Beam, which a config that fails planning needn't wait for.
+        graphs,  # Loads Beam, which a config that fails planning needn't wait for.
+    )
 
-    tabular.add_steps(pipeline, plan, folder)
-
-
-def _check_counts(plan: Plan, tally: Tally) -> None:
-    if tally.rejected > plan.config.errors.allowance(tally.read) or (tally.rejected and not tally.written):
-        raise DataError(
-            f"too many bad rows for the `errors` section: {tally.rejected:,} of {tally.read:,}. "
-            f"The first: {in_order(tally.causes)[0][1].detail}"
-        )
-    if not plan.conversion.columns.complete and tally.read:  # Every key is known now, so a misspelling shows.
-        resolve(plan.config.features, replace(plan.conversion.columns, complete=True))
-    if tally.filtered and not tally.written:
-        raise DataError(
-            f"none of the {tally.filtered:,} rows passes source.where, so there is nothing to write"
-        )
-    if not tally.written or not plan.conversion.features:
-        raise no_rows(plan.config.source)
+    plan, tally, shards = job.run_until_types_hold(graphs.write_table, plan)
+    stored, sparse = plan.conversion.stored, sparse_entries(plan.conversion.sparse, tally)
+    return Contents(
+        plan, tally, stored, tally, tally.written, shards, {"rows": row_counts(tally), "sparse": sparse}
+    )

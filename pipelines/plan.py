@@ -1,28 +1,33 @@
 """Everything that is decided before a job starts: the features, and the read tasks. No Beam."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from shardwright.columns.convert import Converted, convert_batch
 from shardwright.columns.features import Columns, Conversion, resolve
 from shardwright.columns.layout import encode_batch
 from shardwright.columns.refine import refine
-from shardwright.columns.tally import Tally
-from shardwright.schemas.config import Config
+from shardwright.columns.tally import total
+from shardwright.schemas.config import Config, FeatureSpec, Interactions
 from shardwright.schemas.stored import check_no_clash
+from shardwright.sparse import roles
 from shardwright.storage.listing import InputFile
+from shardwright.transforms.sources.formats import first_format
 from shardwright.transforms.sources.table import Table, open_table
 from shardwright.transforms.sources.tasks import ReadTask, plan_tasks
 
 # A task aims at one shard, up to a size that still leaves a large file to be read in parallel.
 _MOST_TASK_BYTES = 128 * 2**20
 _LEAST_TASK_BYTES = 4096
+_SPARSE_TASK_BYTES = 16 * 2**20  # Its shards are cut after the shuffle, so tasks only need to share out well.
 _ESTIMATED_ROWS = 2000
 
 
 @dataclass(frozen=True)
 class Plan:
     config: Config
+    specs: Mapping[str, FeatureSpec]  # The config's features, or those that a sparse build needs.
+    interactions: Interactions | None  # With every default filled in.
     table: Table
     conversion: Conversion
     sample: tuple[Converted, ...] = ()
@@ -32,7 +37,12 @@ class Plan:
         """The plan once more is known of the columns."""
         if columns == self.conversion.columns:
             raise AssertionError("a pass over the data asked for other types, but none changed")
-        return replace(self, conversion=_resolve(self.config, columns))
+        return replace(self, conversion=_resolve(self.specs, columns, self.config))
+
+    @property
+    def most_bad_rows(self) -> float:
+        """More than this is past the budget, however many rows the input turns out to have."""
+        return self.config.errors.allowance(sum(file.most_rows for file in self.table.files))
 
     @property
     def source_bytes(self) -> int:
@@ -40,16 +50,27 @@ class Plan:
 
 
 def make_plan(config: Config, inputs: list[InputFile]) -> Plan:
-    table = open_table(inputs, config.source, config.features)
-    plan = Plan(config, table, _resolve(config, table.columns))
+    format_ = first_format(inputs, config.source)
+    specs, interactions = config.features, roles.with_defaults(config, format_)
+    if interactions:
+        specs = roles.feature_specs(config, interactions, format_)
+    table = open_table(inputs, config.source, specs)
+    columns = table.columns
+    if interactions:
+        interactions = roles.with_file_settings(interactions, table.files[0].settings)
+        base = config.source.index_base
+        bases = (0, int(format_ == "libsvm")) if base is None else (base, base)
+        columns = roles.constrained(columns, interactions, bases)
+    plan = Plan(config, specs, interactions, table, _resolve(specs, columns, config))
     while True:
         sample = tuple(convert_batch(batch, plan.conversion) for batch in table.sample)
-        found = Tally()
-        for converted in sample:
-            found.add(converted.tally)
+        found = total(converted.tally for converted in sample)
         if not found.disproves_types:
             break
         plan = plan.with_columns(refine(plan.conversion, found)[0])
+    if interactions:
+        roles.check_types(plan.conversion.stored, interactions, format_)
+        return replace(plan, sample=sample, tasks=plan_tasks(table, _SPARSE_TASK_BYTES))
     shard_bytes = config.output.shard_size_mb * 10**6
     task_bytes = min(max(shard_bytes / _growth(table, sample, config), _LEAST_TASK_BYTES), _MOST_TASK_BYTES)
     return replace(
@@ -57,9 +78,9 @@ def make_plan(config: Config, inputs: list[InputFile]) -> Plan:
     )
 
 
-def _resolve(config: Config, columns: Columns) -> Conversion:
-    conversion = resolve(config.features, columns)
-    check_no_clash(conversion.features, config.output.rows_per_record > 1)
+def _resolve(specs: Mapping[str, FeatureSpec], columns: Columns, config: Config) -> Conversion:
+    conversion = resolve(specs, columns)
+    check_no_clash(conversion.stored, config.output.rows_per_record > 1)
     return conversion
 
 

@@ -11,8 +11,8 @@ class Reporter:
     def note(self, text: str) -> None:
         _LOGGER.warning("%s", text)
 
-    def start_pass(self, source_bytes: int) -> None:
-        """The input is about to be read from its start."""
+    def start_pass(self, source_bytes: int, purpose: str) -> None:
+        """The input is about to be read from its start. `purpose` follows "reading 5 MB" in a sentence."""
 
     def progress(self, source_bytes: int, rows: int) -> None:
         """Called several times a second, with the totals of this pass."""

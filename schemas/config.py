@@ -11,10 +11,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_
 from shardwright.schemas.errors import ConfigError, printable, quote, suggest
 from shardwright.schemas.types import MAX_DECIMAL_DIGITS, TimeUnit, TypeName
 
-Format = Literal["csv", "parquet", "jsonl", "avro"]
+Format = Literal["csv", "parquet", "jsonl", "avro", "libsvm", "mtx", "npz"]
 Compression = Literal["none", "gzip", "zlib"]
 Operator = Literal["==", "!=", "<", "<=", ">", ">=", "in", "not in"]
 WILDCARD = "*"
+PREVIOUS = "previous"
 
 
 def _as_list(value: Any) -> Any:
@@ -82,6 +83,7 @@ class Source(Section):
     columns: Annotated[list[Name], Field(min_length=1)] | None = None
     null_values: Annotated[list[str], BeforeValidator(_as_list)] = []
     where: list[Condition] = []
+    index_base: Annotated[int, Field(ge=0, le=1)] | None = None
 
     @model_validator(mode="after")
     def _columns_differ(self) -> Self:
@@ -92,7 +94,7 @@ class Source(Section):
 
 class FeatureSpec(Section):
     type: Literal[TypeName, "infer", "drop"] = "infer"
-    column: Name | None = Field(None, alias="from")
+    column: Name | Annotated[list[Name], Field(min_length=1)] | None = Field(None, alias="from")
     required: bool = False
     default: Any = None
     is_list: bool = Field(False, alias="list")
@@ -102,6 +104,32 @@ class FeatureSpec(Section):
     format: Name | None = None
     timezone: Annotated[str, AfterValidator(_known_timezone)] | None = None
     scale: Annotated[int, Field(ge=0, le=MAX_DECIMAL_DIGITS)] | None = None
+    sparse: bool = False
+    indices: Name | None = None
+    size: PositiveInt | None = None
+
+    @property
+    def key(self) -> str | None:
+        """The config key that errors should name, if the spec was made from another section."""
+        return None
+
+    def source(self, name: str) -> str:
+        """The column of the feature `name`. Only a sparse feature, which is taken apart first, has several."""
+        assert not isinstance(self.column, list)
+        return self.column or name
+
+    @model_validator(mode="after")
+    def _sparse_options_agree(self) -> Self:
+        group = isinstance(self.column, list)
+        if not self.sparse and (group or self.indices or self.size):
+            raise ValueError("`indices`, `size` and a list for `from` need `sparse: true`")
+        if self.sparse and (
+            self.type not in ("infer", "float32", "float64", "int64", "bool") or self.default is not None
+        ):
+            raise ValueError("a sparse feature holds float32, float64, int64 or bool, and has no `default`")
+        if group and (self.indices or self.size or self.shape or self.separator or self.is_list):
+            raise ValueError("a group of columns has one value in each, so it takes no list options")
+        return self
 
     @model_validator(mode="after")
     def _options_agree(self) -> Self:
@@ -118,6 +146,35 @@ class FeatureSpec(Section):
             raise ValueError("a missing value can't be both an error (`required`) and filled (`default`)")
         if self.is_list and self.shape:
             raise ValueError("give `list` for any length or `shape` for a fixed one, not both")
+        return self
+
+
+class Interactions(Section):
+    row: Name | None = None
+    col: Name | None = None
+    value: Name | None = None
+    time: Name | None = None
+    ids: Literal["vocabulary", "index"] | None = None
+    duplicates: Literal["sum", "last", "mean", "max", "error"] | None = None
+    layout: Literal["rows", "entries", "sparse_example", "sequences"] = "rows"
+    drop_zeros: bool | None = None
+    max_length: PositiveInt | None = None
+    shape: tuple[PositiveInt, PositiveInt] | None = None
+    min_row_count: PositiveInt = 1
+    min_col_count: PositiveInt = 1
+    max_cols: PositiveInt | None = None
+    reserve: bool | None = None
+    vocabulary_from: Location | None = None
+    freeze: bool = False
+
+    @model_validator(mode="after")
+    def _options_agree(self) -> Self:
+        if self.max_length and self.layout != "sequences":
+            raise ValueError("`max_length` needs `layout: sequences`")
+        if self.duplicates and self.layout == "sequences":
+            raise ValueError("sequences keep their repeats, so `duplicates` does not apply")
+        if self.freeze and not self.vocabulary_from:
+            raise ValueError("`freeze` needs `vocabulary_from`")
         return self
 
 
@@ -167,6 +224,7 @@ class Features(Section):
 
 class Config(Features):
     source: Source
+    interactions: Interactions | None = None
     output: Output
     errors: Errors = Errors()
     runner: Runner = Runner()
@@ -215,6 +273,7 @@ def _keys_at(model: Any, location: tuple[Any, ...]) -> list[str]:
     for part in location:
         if isinstance(model, type) and issubclass(model, Section):
             model = model.model_fields[part].annotation
+            model = get_args(model)[0] if type(None) in get_args(model) else model
         else:  # A map from names to one annotated model.
             model = get_args(get_args(model)[1])[0]
     return [field.alias or name for name, field in model.model_fields.items()]

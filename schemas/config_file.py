@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from shardwright.schemas.config import WILDCARD, Config, FeatureSpec, validate
+from shardwright.schemas.config import PREVIOUS, WILDCARD, Config, FeatureSpec, validate
 from shardwright.schemas.config_yaml import parse_scalar, parse_yaml
 from shardwright.schemas.errors import ConfigError, printable, quote
 
@@ -28,12 +28,19 @@ def load_config(
     else:
         origin = os.fspath(config)
         folder, tree = os.path.dirname(os.path.abspath(origin)), _copy(_read(origin))
+    sparse = "interactions" in {*tree, *(key.partition(".")[0] for key, _ in overrides)}
     for key, value in overrides:
-        _override(tree, key, value)
+        _override(tree, key, value, sparse)
     loaded = validate(Config, _fill(tree, {**os.environ, **(variables or {})}, origin), origin)
     paths = [absolute(path, folder) for path in loaded.source.path]
+    interactions = loaded.interactions
+    if interactions and interactions.vocabulary_from and interactions.vocabulary_from != PREVIOUS:
+        interactions = interactions.model_copy(
+            update={"vocabulary_from": absolute(interactions.vocabulary_from, folder)}
+        )
     return loaded.model_copy(
         update={
+            "interactions": interactions,
             "source": loaded.source.model_copy(update={"path": paths}),
             "output": loaded.output.model_copy(update={"path": absolute(loaded.output.path, folder)}),
         }
@@ -83,14 +90,14 @@ def _copy(tree: Any) -> Any:
     return {key: _copy(value) for key, value in tree.items()} if isinstance(tree, Mapping) else tree
 
 
-def _override(tree: dict[str, Any], key: str, value: Any) -> None:
+def _override(tree: dict[str, Any], key: str, value: Any, sparse: bool) -> None:
     parts = key.split(".")
     if parts[0] == "features" and len(parts) > 1:
-        # A feature's name may hold dots, and adjusting one feature must not drop the unlisted rest.
+        # A feature's name may hold dots, and adjusting one feature of a table must not drop the rest.
         option = parts[-1:] if len(parts) > 2 and parts[-1] in _FEATURE_OPTIONS else []
         name = ".".join(parts[1 : len(parts) - len(option)])
         parts = ["features", name, *option]
-        features = tree["features"] = tree.get("features") or {WILDCARD: "infer"}
+        features = tree["features"] = tree.get("features") or ({} if sparse else {WILDCARD: "infer"})
         if isinstance(features, dict) and isinstance(features.get(name), str):
             features[name] = {"type": features[name]}
     for part in parts[:-1]:

@@ -32,12 +32,15 @@ class Split(_Model):
 
 
 class Rows(_Model):
-    """`read` is the sum of `written`, `filtered` and `rejected`. Blank lines are not rows."""
+    """`read` is the sum of all the others but `blank`, since blank lines are not rows."""
 
     read: int
     written: int
     filtered: int
     rejected: int
+    merged: int | None = None
+    dropped_zeros: int | None = None
+    truncated: int | None = None
     blank: int
 
 
@@ -62,6 +65,27 @@ class FeatureEntry(_Model):
     statistics: dict[str, int | float]
 
 
+class SparseEntry(_Model):
+    """Two features that together are one sparse vector."""
+
+    indices: str
+    values: str
+    size: int
+
+
+class Interactions(_Model):
+    layout: str
+    ids: str
+    duplicates: str | None = None
+    index_base: int | None = None
+    entries: int
+    merged: int
+    dropped_zeros: int
+    truncated: int
+    reserved: int
+    vocabularies: dict[str, str]
+
+
 class Manifest(_Model):
     format_version: int = FORMAT_VERSION
     build: str
@@ -73,9 +97,16 @@ class Manifest(_Model):
     compression: str
     rows_per_record: int
     features: dict[str, FeatureEntry]
+    sparse: dict[str, SparseEntry] = {}
+    shape: tuple[int, int] | None = None
+    interactions: Interactions | None = None
     rows: Rows
     splits: dict[str, Split]
     notes: list[str]
+
+    @property
+    def holds_examples(self) -> bool:
+        return not self.interactions or self.interactions.layout != "sparse_example"
 
     def to_json(self) -> bytes:
         return self.model_dump_json(indent=2, exclude_none=True).encode() + b"\n"

@@ -13,7 +13,8 @@ from shardwright.schemas.errors import ConfigError, quote
 from shardwright.schemas.types import UNKNOWN, Feature
 
 Kind = Literal["int64_list", "float_list", "bytes_list"]
-LENGTHS, PRESENT, KEYS, VALUES = "/lengths", "/present", "/keys", "/values"
+LENGTHS, PRESENT, KEYS, VALUES, INDICES = "/lengths", "/present", "/keys", "/values", "/indices"
+ROW_INDEX, ROW_ID, COL_INDEX, VALUE, TIME = "row_index", "row_id", "col_index", "value", "time"
 
 _KINDS: dict[str, Kind] = {
     "float32": "float_list",

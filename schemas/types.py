@@ -63,6 +63,7 @@ class Feature:
     format: str | None = None
     timezone: str | None = None
     unit_declared: bool = False  # Only then is a bare number taken for a time.
+    bounds: tuple[int, int] | None = None  # For an index: the lowest and the highest that is allowed.
     type_if_empty: ValueType | None = None  # That of the default, which waits until the type is known.
 
     @property

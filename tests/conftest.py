@@ -39,6 +39,11 @@ def public_data():
 def small_batches(monkeypatch):
     """Lowers the thresholds, so that a small file is cut into many tasks and batches."""
     monkeypatch.setattr("shardwright.pipelines.plan._LEAST_TASK_BYTES", 16)
+    monkeypatch.setattr("shardwright.pipelines.plan._SPARSE_TASK_BYTES", 700)
+    monkeypatch.setattr("shardwright.sparse.space.BUCKET_ENTRIES", 40)
+    monkeypatch.setattr("shardwright.sparse.space.SAMPLE_STEP", 7)
+    monkeypatch.setattr("shardwright.sparse.census.SAMPLE_STEP", 7)
+    monkeypatch.setattr("shardwright.sparse.census._MERGE_AT", 20)
     monkeypatch.setattr("shardwright.transforms.sources.tasks.BATCH_BYTES", 256)
     monkeypatch.setattr("shardwright.transforms.sources.tasks._BATCH_BYTES_PER_COLUMN", 1)
     monkeypatch.setattr("shardwright.transforms.sources.table._SAMPLE_BYTES", 256)

@@ -1,5 +1,6 @@
 """Ways to build a dataset, and to read it back with TensorFlow and protobuf alone."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -47,6 +48,49 @@ def types(result):
 
 def notes(result):
     return "\n".join(result.manifest["notes"])
+
+
+def triples(result):
+    """The (row, col, value) of a sparse build in any layout, in the order stored, parsed by TensorFlow."""
+    import tensorflow as tf
+
+    serialized = payloads(result.files["train"], result.manifest["compression"])
+    layout, width = result.manifest["interactions"]["layout"], result.manifest["shape"][1]
+    if layout == "sparse_example":
+        fields, dtypes = ["row_index", "col_index", "value"], [tf.int32, tf.int32, tf.float32]
+        source = b"bytes://" + sparse_example_descriptors().SerializeToString()
+        found = tf.io.decode_proto(
+            serialized, "SparseExample", fields, dtypes, descriptor_source=source
+        ).values
+        return list(zip(*(each.numpy()[:, 0].tolist() for each in found), strict=True))
+    spec = {"row_index": tf.io.FixedLenFeature([], tf.int64)}
+    spec["x"] = tf.io.SparseFeature("col_index", "value", tf.float32, size=width, already_sorted=True)
+    parsed = tf.io.parse_example(serialized, spec)
+    records, cols = parsed["x"].indices.numpy().T
+    rows = parsed["row_index"].numpy()[records]
+    return list(zip(rows.tolist(), cols.tolist(), parsed["x"].values.numpy().tolist(), strict=True))
+
+
+def sparse_example_descriptors():
+    """Made from the .proto file that is shipped, so that the file is what gets tested."""
+    from google.protobuf import descriptor_pb2
+
+    text = (Path(__file__).parent.parent / "schemas/sparse_example.proto").read_text()
+    fields = [
+        {"type": f"TYPE_{type_.upper()}", "name": name, "number": int(number), "label": "LABEL_OPTIONAL"}
+        for type_, name, number in re.findall(r"(\w+) (\w+) = (\d);", text)
+    ]
+    file = {
+        "name": "sparse_example.proto",
+        "syntax": "proto3",
+        "message_type": [{"name": "SparseExample", "field": fields}],
+    }
+    return descriptor_pb2.FileDescriptorSet(file=[file])
+
+
+def tokens(result, axis):
+    path = Path(result.path, result.manifest["interactions"]["vocabularies"][axis])
+    return pq.read_table(path)["token"].to_pylist()
 
 
 def save(data, name=None):

@@ -117,6 +117,13 @@ def test_a_secret_in_a_url_is_refused_and_not_repeated(url):
 
 def test_every_key_is_in_the_reference():
     reference = (Path(__file__).parent.parent / "docs" / "config.md").read_text()
-    for model in (models.Source, models.FeatureSpec, models.Output, models.Errors, models.Runner):
+    for model in (
+        models.Source,
+        models.FeatureSpec,
+        models.Interactions,
+        models.Output,
+        models.Errors,
+        models.Runner,
+    ):
         for name, field in model.model_fields.items():
             assert f"| `{field.alias or name}` |" in reference

@@ -40,7 +40,7 @@ SPELLINGS = {
     "title": "Scores for May\n\n" + CLEAN,
     "padded title": "Scores,,\n,,\n" + CLEAN,
     "comments": "# one, two\n# three\n" + CLEAN,
-    "blank lines": "\n" + CLEAN.replace("\n2", "\n\n,,\n2") + "\n\n",
+    "blank lines": "\n" + CLEAN.replace("\n2", "\n\n,,\n  \n2") + "\n\n",
     "trailing delimiter": CLEAN.replace("\n", ",\n"),
     "padded names": CLEAN.replace("id,name", " id , name"),
     "gzip": gzip.compress(CLEAN[:20].encode()) + gzip.compress(CLEAN[20:].encode()),

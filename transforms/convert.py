@@ -1,6 +1,6 @@
 """Typed conversion, as Beam steps."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import apache_beam as beam
@@ -10,7 +10,7 @@ from shardwright.columns.features import Columns, Conversion, resolve
 from shardwright.columns.frames import to_batches
 from shardwright.columns.infer import stated_type
 from shardwright.columns.refine import conclude
-from shardwright.columns.tally import Tally, in_order
+from shardwright.columns.tally import Tally, in_order, total
 from shardwright.schemas.config import Features, validate
 from shardwright.schemas.errors import DataError, quote
 from shardwright.schemas.types import EITHER
@@ -79,7 +79,7 @@ class ConvertAndCount(beam.PTransform):
         outputs = batches | beam.ParDo(convert).with_output_types(TypedBatch).with_outputs(
             "tallies", main="typed"
         )
-        return outputs.typed, outputs.tallies | "SumTallies" >> beam.CombineGlobally(_sum)
+        return outputs.typed, outputs.tallies | "SumTallies" >> beam.CombineGlobally(total)
 
 
 class _ConvertAndCount(beam.DoFn):
@@ -107,10 +107,3 @@ class _ConvertAndCount(beam.DoFn):
 
     def finish_bundle(self):  # type: ignore[no-untyped-def]
         yield beam.pvalue.TaggedOutput("tallies", beam.window.GlobalWindows.windowed_value(self._tally))
-
-
-def _sum(tallies: Iterable[Tally]) -> Tally:
-    total = Tally()
-    for tally in tallies:
-        total.add(tally)
-    return total

@@ -98,7 +98,7 @@ _build_options = _options(
 @click.group(params=[_debug_option()], context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(shardwright.__version__, prog_name="shardwright")
 def cli() -> None:
-    """Build sharded TFRecord datasets from CSV, Parquet, JSON Lines and Avro.
+    """Build sharded TFRecord datasets from tables and sparse interaction logs.
 
     Exit status: 0 done or up to date, 2 usage or config, 3 data, 4 storage, 1 anything else.
     """

@@ -19,11 +19,10 @@ class _Log(Reporter):
     def note(self, text: str) -> None:
         print(f"note: {text}", file=self._stream, flush=True)
 
-    def start_pass(self, source_bytes: int) -> None:
-        again = " again, with the new types" if self._started else ""
+    def start_pass(self, source_bytes: int, purpose: str) -> None:
         self._total, self._started = source_bytes, time.monotonic()
         self._shown = self._started
-        self._announce(f"reading {size_text(source_bytes)}{again}")
+        self._announce(f"reading {size_text(source_bytes)} {purpose}".rstrip())
 
     def progress(self, source_bytes: int, rows: int) -> None:
         now = time.monotonic()

@@ -38,6 +38,7 @@ def build_object(result: "BuildResult", seconds: float) -> dict[str, Any]:
         "build": manifest["build"],
         "seconds": round(seconds, 2),
         "rows": manifest["rows"],
+        **({"shape": manifest["shape"]} if "shape" in manifest else {}),
         "files": result.files,
         "notes": manifest["notes"],
     }
@@ -49,17 +50,15 @@ def build_text(result: "BuildResult", seconds: float) -> str:
     if result.status == "up_to_date":
         return f"{path} is up to date: {counted(rows.written, 'row')}, built {manifest.created}. --force builds it again."
     counts = [f"{rows.read:,} read", f"{rows.written:,} written"]
-    counts += [
-        f"{count:,} {what}"
-        for what, count in (("filtered", rows.filtered), ("rejected", rows.rejected))
-        if count
-    ]
+    others = rows.model_dump(exclude={"read", "written", "blank"})
+    counts += [f"{count:,} {what.replace('_', ' ')}" for what, count in others.items() if count]
     counts += [f"{counted(rows.blank, 'blank line')} skipped"] if rows.blank else []
     first = manifest.inputs[0]
     lines = [
         ("source", _source(first.format, first.settings, [item.bytes for item in manifest.inputs])),
         ("rows", ", ".join(counts)),
     ]
+    lines += _matrix(manifest)
     current = files.join(path, "current" if files.is_local(result.path) else f"builds/{manifest.build}")
     for name, split in manifest.splits.items():
         details = [counted(len(split.shards), "shard"), size_text(sum(shard.bytes for shard in split.shards))]
@@ -69,9 +68,26 @@ def build_text(result: "BuildResult", seconds: float) -> str:
     if rows.rejected:
         lines.append(("rejected", f"{current}/rejected/*"))
     body = [f"  {label:<9} {text}" for label, text in lines] + _features(
-        manifest.features, rows.written, _MOST_FEATURES
+        manifest.features, sum(split.rows for split in manifest.splits.values()), _MOST_FEATURES
     )
     return "\n".join([f"Built {path} in {seconds:.1f} s", *body])
+
+
+def _matrix(manifest: Manifest) -> list[tuple[str, str]]:
+    if not (manifest.shape and manifest.interactions):
+        return []
+    (height, width), found = manifest.shape, manifest.interactions
+    cells, size = (
+        max(height * width, 1),
+        sum(s.bytes for split in manifest.splits.values() for s in split.shards),
+    )
+    entries = f"{found.entries:,} non-zeros, density {100 * found.entries / cells:.3g}%"
+    merged = f", {found.merged:,} merged" if found.merged and manifest.rows.merged is None else ""
+    base = "" if found.index_base is None else f", indices read from {found.index_base}"
+    return [
+        ("matrix", f"{height:,} x {width:,}, {entries}{merged}, layout {found.layout}{base}"),
+        ("size", f"{size_text(size)}, against {size_text(4 * cells)} as dense float32"),
+    ]
 
 
 def trial_object(trial: "Trial") -> dict[str, Any]:
@@ -101,7 +117,7 @@ def _source(format_: str, settings: Mapping[str, Any], sizes: Sequence[int]) -> 
     details = [
         ("header" if value else "no header") if key == "header" else f"{key} {json.dumps(value)}"
         for key, value in settings.items()
-        if key != "line_end" and value not in _USUAL.get(key, ())
+        if key not in ("line_end", "shape") and value not in _USUAL.get(key, ())
     ]
     return f"{counted(len(sizes), format_ + ' file')}, {size_text(sum(sizes))}" + (
         f" ({', '.join(details)})" * bool(details)

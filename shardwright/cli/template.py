@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from shardwright.columns.convert import cells_as_python
+from shardwright.columns.scalars import MISSING_WORDS
 from shardwright.pipelines.check import Trial
+from shardwright.schemas.config import WILDCARD, FeatureSpec
 from shardwright.schemas.errors import printable, quote
 from shardwright.schemas.types import EITHER, UNKNOWN, Feature
 
@@ -51,11 +53,7 @@ def config_text(trial: Trial, inputs: Sequence[str]) -> str:
         "source:",
         *_section(source, hints),
         "",
-        '# Only the listed features are written; `"*": infer` adds every other column.',
-        "# A value that doesn't fit a type named here is a bad row, while `infer` widens the type to fit.",
-        "# Options go in braces: {type: float32, default: 0}, {type: int64, required: true, from: Other Name}",
-        "features:",
-        *_features(trial),
+        *(_interactions(trial) if trial.plan.interactions else _features(trial)),
         "",
         "output:",
         *_section(output, output_hints),
@@ -68,18 +66,41 @@ def _section(values: dict[str, Any], hints: dict[str, str]) -> list[str]:
     return lines + [f"  # {key}: {hint}" for key, hint in hints.items() if key not in values]
 
 
+def _interactions(trial: Trial) -> list[str]:
+    assert trial.plan.interactions is not None
+    chosen = trial.plan.interactions.model_dump(mode="json", exclude_defaults=True)
+    if trial.plan.table.format == "libsvm":
+        chosen = {key: value for key, value in chosen.items() if key not in ("row", "col", "value")}
+    hints = {"layout": "rows  # Or entries, sparse_example or sequences."}
+    given = {name: _given(spec) for name, spec in trial.plan.config.features.items()}
+    features = ["", f"features: {_yaml(given)}"] if given != {WILDCARD: "infer"} else []
+    return ["interactions:", *_section(chosen, hints), *features]
+
+
 def _features(trial: Trial) -> list[str]:
-    features = trial.plan.conversion.features
+    specs, parts = trial.plan.specs, {p for sparse in trial.plan.conversion.sparse for p in sparse.parts}
+    features = [feature for feature in trial.plan.conversion.features if feature.name not in parts]
     entries = [f"  {_text(feature.name)}: {_yaml(_spec(feature, trial))}" for feature in features]
     width = min(max(map(len, entries), default=0), 50)
-    return [f"{entry:<{width}}  # {_example(f, trial)}" for entry, f in zip(entries, features, strict=True)]
+    return [
+        '# Only the listed features are written; `"*": infer` adds every other column.',
+        "# A value that doesn't fit a type named here is a bad row, while `infer` widens the type to fit.",
+        "# Options go in braces: {type: float32, default: 0}, {type: int64, required: true, from: Other Name}",
+        "features:",
+        *(f"{entry:<{width}}  # {_example(f, trial)}" for entry, f in zip(entries, features, strict=True)),
+        *(f"  {_text(name)}: {_yaml(_given(spec))}" for name, spec in specs.items() if spec.sparse),
+    ]
+
+
+def _given(spec: FeatureSpec) -> Any:
+    options = spec.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+    return options if set(options) - {"type"} else spec.type
 
 
 def _spec(feature: Feature, trial: Trial) -> Any:
     given = trial.plan.config.features.get(feature.name)
     if given is not None:
-        spec = given.model_dump(mode="json", by_alias=True, exclude_defaults=True)
-        return spec if set(spec) - {"type"} else given.type
+        return _given(given)
     type_ = feature.type
     if type_.name == UNKNOWN or type_.order == EITHER:
         return "infer"
@@ -102,7 +123,9 @@ def _example(feature: Feature, trial: Trial) -> str:
         if feature.column in batch.table.schema.names and len(
             present := batch.table[feature.column].drop_null()
         ):
-            value = cells_as_python(present[:1])[0]
+            values = cells_as_python(present[:100])
+            skipped = () if feature.type.name in ("string", "bytes") else MISSING_WORDS.to_pylist()
+            value = next((item for item in values if str(item).lower() not in skipped), values[0])
             text = quote(value) if feature.type.name in ("string", "bytes") else printable(str(value))
             return f"e.g. {text[:40]}{'...' * (len(text) > 40)}{gaps}"
     return "no value in the sample"
@@ -110,7 +133,7 @@ def _example(feature: Feature, trial: Trial) -> str:
 
 def _yaml(value: Any) -> str:
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_yaml(item)}" for key, item in value.items()) + "}"
+        return "{" + ", ".join(f"{_text(key)}: {_yaml(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(map(_yaml, value)) + "]"
     return _text(value.replace("${", "$${")) if isinstance(value, str) else json.dumps(value)

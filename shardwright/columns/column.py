@@ -10,6 +10,7 @@ from shardwright.columns.arrays import Layer, peel, rows_of, wrap
 from shardwright.columns.batch import Batch, Spelling
 from shardwright.columns.infer import infer_type, stated_type
 from shardwright.columns.lists import Cells, deepen, parse_text, split_text, to_shape, without_listed
+from shardwright.columns.numbers import out_of_bounds
 from shardwright.columns.outcome import Flagged, Outcome, flag
 from shardwright.columns.scalars import convert_values
 from shardwright.columns.strings import as_text
@@ -50,7 +51,9 @@ def convert_cells(cells: Cells, feature: Feature, spelling: Spelling) -> Outcome
     """The feature's value for each row. Faults and changes are given by row."""
     layers, values = peel(cells.array)
     converted = convert_values(values, feature, spelling if cells.untyped else Spelling(spelling.decimal))
-    faults = cells.faults + _by_row(converted.faults, layers)
+    faults = cells.faults + _by_row(
+        converted.faults + out_of_bounds(converted.values, feature.bounds), layers
+    )
     changes = _by_row(converted.changes, layers)
     type_ = feature.type
     layers, values = deepen(layers, converted.values, type_.depth)

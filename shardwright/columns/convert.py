@@ -14,6 +14,7 @@ from shardwright.columns.column import cells_of, convert_cells, fitting_type, so
 from shardwright.columns.features import Conversion
 from shardwright.columns.infer import infer_type
 from shardwright.columns.outcome import Flagged, Outcome, flag
+from shardwright.columns.sparse_features import SparseFeature
 from shardwright.columns.statistics import describe
 from shardwright.columns.strings import RECODED, as_text
 from shardwright.columns.tally import Cases, Tally, count
@@ -46,7 +47,9 @@ def convert_batch(batch: Batch, conversion: Conversion) -> Converted:
     if work.tally.disproves_types:
         found = work.tally
         return Converted(None, [], Tally(wider_types=found.wider_types, new_columns=found.new_columns))
-    return work.finish(columns)
+    for sparse in conversion.sparse:
+        work.combine(sparse, columns)
+    return work.finish({feature.name: columns[feature.name] for feature in conversion.stored})
 
 
 class _Work:
@@ -60,6 +63,7 @@ class _Work:
         self.rejected = np.zeros(len(batch), bool)
         self.changes: list[tuple[Feature, Flagged]] = []
         self.defaulted: dict[str, np.ndarray] = {}
+        self.sizes: dict[str, np.ndarray] = {}
 
     def find_new_columns(self) -> None:
         known = self.conversion.columns
@@ -101,6 +105,15 @@ class _Work:
             self._reject(feature, fault)
         return array
 
+    def combine(self, sparse: SparseFeature, columns: dict[str, pa.Array]) -> None:
+        """Puts the sparse feature's indices and values in `columns`, in place of its parts."""
+        vectors = sparse.combine([columns.pop(part) for part in sparse.parts])
+        first_part = next(feature for feature in self.conversion.features if feature.name == sparse.parts[0])
+        for fault in vectors.faults:
+            self._reject(first_part, fault)
+        columns[sparse.indices], columns[sparse.values] = vectors.indices, vectors.values
+        self.sizes[sparse.indices] = vectors.sizes
+
     def finish(self, columns: dict[str, pa.Array]) -> Converted:
         tally, origin, table, good = self.tally, self.batch.origin, pa.record_batch(columns), ~self.rejected
         for feature, change in self.changes:
@@ -117,6 +130,8 @@ class _Work:
         tally.statistics = {name: describe(array) for name, array in zip(columns, table.columns, strict=True)}
         for name, filled in self.defaulted.items():
             tally.statistics[name]["defaulted"] = int((filled & good).sum())
+        for name, sizes in self.sizes.items():
+            tally.statistics[name]["max_size"] = int(sizes[good].max(initial=0))
         files = {file: index for index, file in reversed(list(enumerate(origin.files)))}
         self.bad.sort(key=lambda row: (files[row.place.file], row.place.number))
         for index, row in enumerate(self.bad):
@@ -124,7 +139,7 @@ class _Work:
             cases = Cases((*(self.batch.position or ()), index), 1, row.place, str(row) if first else "")
             count(tally.causes, (row.column, row.reason), cases)
         return Converted(
-            TypedBatch(table, self.conversion.features, origin, self.batch.position), self.bad, tally
+            TypedBatch(table, self.conversion.stored, origin, self.batch.position), self.bad, tally
         )
 
     def _typed(self, feature: Feature) -> Outcome:

@@ -1,11 +1,13 @@
 """Decides the features, from the config and from what is known of the source's columns."""
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from shardwright.columns.literals import convert_literal, literal_type
 from shardwright.columns.nested import is_within
+from shardwright.columns.sparse_features import SparseFeature, take_apart
 from shardwright.columns.where import Condition, make_condition
 from shardwright.schemas.config import WILDCARD, FeatureSpec
 from shardwright.schemas.errors import ConfigError, printable, quote, suggest
@@ -23,6 +25,9 @@ class Columns:
     null_values: Sequence[str] = ()
     where: Sequence[tuple[str, str, Any]] = ()
     widened: Mapping[str, ValueType] = field(default_factory=dict)  # By feature: what its values proved.
+    # By feature: the type to infer in place of float32, and the bounds of an index.
+    instead_of_float32: Mapping[str, str] = field(default_factory=dict)
+    bounds: Mapping[str, tuple[int, int]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,14 @@ class Conversion:
     conditions: tuple[Condition, ...]
     columns: Columns
     named: frozenset[str] | None  # The columns that the config asks for, or None for all.
+    sparse: tuple[SparseFeature, ...]
+
+    @functools.cached_property
+    def stored(self) -> tuple[Feature, ...]:
+        """What is written: the features, with the parts of each sparse one replaced by indices and values."""
+        owners = {part: sparse for sparse in self.sparse for part in sparse.parts}
+        stored = (owners[f.name].stored(f) if f.name in owners else (f,) for f in self.features)
+        return tuple({feature.name: feature for group in stored for feature in group}.values())
 
     def wants(self, column: str) -> bool:
         """Whether a column that turns up late changes the features."""
@@ -44,6 +57,7 @@ class Conversion:
 
 
 def resolve(specs: Mapping[str, FeatureSpec], columns: Columns) -> Conversion:
+    specs, sparse = take_apart(specs)
     features = tuple(_feature(*selected, columns) for selected in select(specs, columns))
     if not features and (columns.complete or WILDCARD not in specs):
         raise ConfigError('no feature is left. To keep the columns that are not listed, add "*": infer')
@@ -55,17 +69,19 @@ def resolve(specs: Mapping[str, FeatureSpec], columns: Columns) -> Conversion:
             update={"default": None, "required": False}
         )
         conditions.append(make_condition(_feature(COMPARED + column, column, spec, columns), operator, value))
-    named = {spec.column or name for name, spec in specs.items()} | {name for name, _, _ in columns.where}
-    return Conversion(features, tuple(conditions), columns, None if WILDCARD in specs else frozenset(named))
+    named = {spec.source(name) for name, spec in specs.items()} | {name for name, _, _ in columns.where}
+    return Conversion(
+        features, tuple(conditions), columns, None if WILDCARD in specs else frozenset(named), sparse
+    )
 
 
 def select(specs: Mapping[str, FeatureSpec], columns: Columns) -> Iterator[tuple[str, str, FeatureSpec]]:
     """Each feature's name, column and spec. With "*" they are in the source's order, else as listed."""
-    named: dict[str, tuple[str, FeatureSpec]] = {}
+    specs, named = take_apart(specs)[0], dict[str, tuple[str, FeatureSpec]]()
     for name, spec in specs.items():
         if name == WILDCARD:
             continue
-        source = spec.column or name
+        source = spec.source(name)
         inside = (
             []
             if source in columns.types and columns.types[source].name != UNKNOWN
@@ -75,7 +91,7 @@ def select(specs: Mapping[str, FeatureSpec], columns: Columns) -> Iterator[tuple
             if name + column.removeprefix(source) not in specs:
                 named[name + column.removeprefix(source)] = column, spec
         if not inside:
-            named[name] = find_column(source, columns, f"features.{printable(name)}"), spec
+            named[name] = find_column(source, columns, spec.key or f"features.{printable(name)}"), spec
     if WILDCARD in specs:
         used = {column for column, _ in named.values()}
         for column, type_ in columns.types.items():
@@ -132,10 +148,14 @@ def _feature(name: str, column: str, spec: FeatureSpec, columns: Columns) -> Fea
         type_ = replace(element, depth=len(source.shape) if source.shape else max(source.depth, 1))
     else:
         type_ = replace(element, depth=source.depth, shape=source.shape)
+    type_ = columns.widened.get(name, type_)
+    if inferred and type_.name in ("float32", "float64") and name in columns.instead_of_float32:
+        type_ = replace(type_, name=columns.instead_of_float32[name])
     feature = Feature(
         name,
         column,
-        columns.widened.get(name, type_),
+        type_,
+        bounds=columns.bounds.get(name),
         inferred=inferred,
         inferred_shape=not spec.shape and (inferred or listed or type_.depth > 0),
         required=spec.required,

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -9,7 +10,7 @@ from shardwright.columns import number_kernel as numbers
 from shardwright.columns import time_kernel as times
 from shardwright.columns.arrays import is_list, peel
 from shardwright.columns.batch import Spelling
-from shardwright.columns.numbers import looks_like_a_code
+from shardwright.columns.numbers import EXACT_IN_FLOAT32, looks_like_a_code
 from shardwright.columns.scalars import spells_missing
 from shardwright.columns.times import order_shown
 from shardwright.schemas.types import (
@@ -67,9 +68,10 @@ def _text_type(text: pa.Array, spelling: Spelling) -> ValueType:
         unclear = spelling.decimal is None and scan.having(numbers.GROUPED | numbers.AMBIGUOUS).any()
         if unclear or looks_like_a_code(scan).any():
             return ValueType("string")
-        # 260.0 among plain integers is an integer. A column of nothing but 1.0 and 2.0 was meant as floats.
-        whole = scan.shared & numbers.EXACT and scan.seen & numbers.DIGITS_ONLY
-        return ValueType("int64" if whole else "float32")
+        # 260.0 among plain integers is an integer. A column of nothing but 1.0 and 2.0 was meant as floats,
+        # unless they are too large for float32 to hold: then they are ids that passed through pandas.
+        integers = scan.seen & numbers.DIGITS_ONLY or (np.abs(scan.values) > EXACT_IN_FLOAT32).any()
+        return ValueType("int64" if scan.shared & numbers.EXACT and integers else "float32")
     words = pc.ascii_lower(pc.ascii_trim_whitespace(text))
     if pc.all(pc.is_in(words, pa.array(["true", "false"]))).as_py():
         return ValueType("bool")

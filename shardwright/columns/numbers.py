@@ -12,10 +12,11 @@ from shardwright.columns.outcome import Flagged, Outcome, flag
 from shardwright.columns.strings import as_text
 from shardwright.schemas.types import MAX_DECIMAL_DIGITS, Feature
 
+MAX_INDEX = 2**63 - 2  # So that a size fits an int64 too.
 NARROWED = "float32 changed a whole number"
 OTHER_TYPE = "Correct the value, declare another type, or list it in source.null_values"
 
-_EXACT_IN_FLOAT32 = 2**24
+EXACT_IN_FLOAT32 = 2**24
 _GROUP_MARKS = r"[ \t'\x{a0}\x{202f}\x{2019}%s]"
 _BOOL_WORDS = pa.array(["true", "false", "1", "0", "yes", "no", "t", "f", "y", "n", "1.0", "0.0"])
 
@@ -62,7 +63,7 @@ def to_float(values: pa.Array, feature: Feature, spelling: Spelling) -> Outcome:
 
     result = wide.cast(target, safe=False)
     after = numbers_of(result)
-    large = np.abs(after) >= _EXACT_IN_FLOAT32
+    large = np.abs(after) >= EXACT_IN_FLOAT32
     if not large.any():
         return Outcome(result, faults)
     before = numbers_of(wide)
@@ -85,6 +86,14 @@ def to_bool(values: pa.Array, feature: Feature, _spelling: Spelling) -> Outcome:
     unknown = to_mask(index.is_null()) & to_mask(values.is_valid())
     result = pc.bit_wise_and(pc.bit_wise_not(index.cast(pa.int64())), 1)
     return Outcome(result, flag(unknown, "expected bool (true, false, yes, no, 1 or 0)", OTHER_TYPE))
+
+
+def out_of_bounds(indices: pa.Array, bounds: tuple[int, int] | None) -> tuple[Flagged, ...]:
+    if bounds is None:
+        return ()
+    outside = to_mask(pc.or_(pc.less(indices, bounds[0]), pc.greater(indices, bounds[1])))
+    reason = f"expected an index from {bounds[0]}" + (f" to {bounds[1]:,}" if bounds[1] < MAX_INDEX else "")
+    return flag(outside, reason, "Correct it, or the size that is declared")
 
 
 def _text_and_mark(values: pa.Array, spelling: Spelling) -> tuple[pa.Array, str | None]:

@@ -1,5 +1,7 @@
 """What converting found, in a form that merges across batches in any order."""
 
+import functools
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
@@ -26,6 +28,10 @@ class Tally:
     filtered: int = 0
     rejected: int = 0
     blank: int = 0
+    # These count the entries of a sparse build.
+    merged: int = 0
+    dropped_zeros: int = 0
+    truncated: int = 0
     statistics: dict[str, Statistics] = field(default_factory=dict)
     # A build that finds either of these has to run again: (feature, type), and (column, type).
     wider_types: dict[tuple[str, ValueType], Cases] = field(default_factory=dict)
@@ -43,10 +49,8 @@ class Tally:
         return bool(self.wider_types or self.new_columns)
 
     def add(self, other: "Tally") -> "Tally":
-        self.written += other.written
-        self.filtered += other.filtered
-        self.rejected += other.rejected
-        self.blank += other.blank
+        for counter in ("written", "filtered", "rejected", "blank", "merged", "dropped_zeros", "truncated"):
+            setattr(self, counter, getattr(self, counter) + getattr(other, counter))
         self.recoded_files |= other.recoded_files
         for name, found in other.statistics.items():
             self.statistics[name] = statistics.merge(self.statistics.get(name, {}), found)
@@ -54,6 +58,10 @@ class Tally:
             for key, cases in getattr(other, group).items():
                 count(getattr(self, group), key, cases)
         return self
+
+
+def total(tallies: Iterable[Tally]) -> Tally:
+    return functools.reduce(Tally.add, tallies, Tally())
 
 
 def count(group: dict[K, Cases], key: K, cases: Cases) -> None:

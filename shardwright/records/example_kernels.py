@@ -56,7 +56,7 @@ def _field_size(size: int) -> int:
 
 
 @inline
-def _put_varint(out: int, value: int) -> int:
+def put_varint(out: int, value: int) -> int:
     while value & ~0x7F:
         store8(out, value | 0x80)
         value = shift_right(value, 7)
@@ -68,7 +68,7 @@ def _put_varint(out: int, value: int) -> int:
 @inline
 def _put_field(out: int, tag: int, size: int) -> int:
     store8(out, tag)
-    return _put_varint(out + 1, size)
+    return put_varint(out + 1, size)
 
 
 @inline
@@ -112,7 +112,7 @@ def _put_feature_start(out: int, kind: int, key: int, key_size: int, size: int) 
     feature = _field_size(size)
     out = _put_field(out, 0x0A, key_size + _varint_size(feature) + feature)
     copy(out, key, key_size)
-    return _put_field(_put_varint(out + key_size, feature), kind, size)
+    return _put_field(put_varint(out + key_size, feature), kind, size)
 
 
 @inline
@@ -147,7 +147,7 @@ def _fill_column(column: int, kind: int, splits: int, tile: tuple[int, int, int]
         elif count:
             out = _put_field(out, 0x0A, body)
             for index in range(count):
-                out = _put_varint(out, load64(values + 8 * (start + index)))
+                out = put_varint(out, load64(values + 8 * (start + index)))
         store64(cursor, out)
 
 

@@ -24,6 +24,7 @@ class Span(NamedTuple):
     first: int  # The number of its first line or row.
     size: int  # Its share of the file's stored bytes.
     exact: bool = True  # If not, its ends and `first` are still to be found, by `survey` and `settle`.
+    before: int = 0  # In a `LineFile`, the lines of data before it.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -85,6 +85,8 @@ class CsvFile(TableFile):
         width, text, lines = len(self.top.names), rows.text(), rows.line + np.int64(first_line)
         # With one column, an empty line is the only way to write a missing value.
         blank = (rows.filled == 0) & (width > 1)
+        for row in np.flatnonzero((rows.width == 1) & ~blank & (width > 1)):
+            blank[row] = text[row].as_py().isspace()
         fits = (rows.state == kernels.WHOLE) & (rows.width >= width) & (rows.filled <= width)
         good = np.flatnonzero(fits & ~blank)
         bad = tuple(

@@ -37,7 +37,7 @@ class Top:
 def read_top(text: TextFile, options: Source, like: Top | None) -> Top:
     """`like` is the top of the source's first file. It decides what this one leaves open."""
     sample, final = _sample(text, options.skip_rows or 0)
-    if b"\0" in sample[:1024] and not options.encoding and not options.format:
+    if _is_binary(sample) and not options.encoding and not options.format:
         raise DataError(
             f"{text.file.name}: not CSV, JSON Lines, Parquet or Avro. If it is text, set source.encoding"
         )
@@ -68,7 +68,7 @@ def _sample(text: TextFile, skipped_lines: int) -> tuple[bytes, bool]:
     while True:
         sample, final = text.head(size)
         lines = max(sample.count(b"\n"), sample.count(b"\r")) - skipped_lines
-        if final or lines >= (8 if size < _MAX_PREAMBLE_BYTES else 1) or b"\0" in sample[:1024]:
+        if final or lines >= (8 if size < _MAX_PREAMBLE_BYTES else 1) or _is_binary(sample):
             return sample, final
         if size >= MAX_ROW_BYTES:
             raise DataError(
@@ -149,6 +149,12 @@ def _decode(cell: bytes) -> str:
         return cell.decode()
     except UnicodeDecodeError:
         return cell.decode("cp1252", "replace")
+
+
+def _is_binary(sample: bytes) -> bool:
+    """A stray NUL, as fixed-width exports leave, doesn't make it so. One in the first line does."""
+    head = sample[:1024]
+    return b"\0" in re.split(rb"[\r\n]", head)[0] or len(re.findall(rb"[\1-\10\16-\32]", head)) > 16
 
 
 def _proves_utf8(sample: bytes) -> bool:

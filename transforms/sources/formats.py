@@ -1,12 +1,20 @@
 """The table of source formats, and telling them apart."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from shardwright.schemas.config import Source
 from shardwright.schemas.errors import DataError
 from shardwright.storage.listing import InputFile
-from shardwright.transforms.sources import avro_file, csv_file, json_file, parquet_file
+from shardwright.transforms.sources import (
+    avro_file,
+    csv_file,
+    json_file,
+    libsvm_file,
+    mtx_file,
+    npz_file,
+    parquet_file,
+)
 from shardwright.transforms.sources.base import TableFile
 from shardwright.transforms.sources.text import open_text
 
@@ -16,6 +24,9 @@ DESCRIBERS: dict[str, Callable[[InputFile, Source, TableFile | None], TableFile]
     "jsonl": json_file.describe,
     "parquet": parquet_file.describe,
     "avro": avro_file.describe,
+    "libsvm": libsvm_file.describe,
+    "mtx": mtx_file.describe,
+    "npz": npz_file.describe,
 }
 
 _MAGIC = {b"PAR1": "parquet", b"Obj\x01": "avro"}
@@ -23,7 +34,8 @@ _EXTENSIONS = {
     **dict.fromkeys(("csv", "tsv"), "csv"),
     **dict.fromkeys(("jsonl", "ndjson", "json"), "jsonl"),
     **dict.fromkeys(("parquet", "pq"), "parquet"),
-    "avro": "avro",
+    **dict.fromkeys(("libsvm", "svm", "svmlight"), "libsvm"),
+    **{name: name for name in ("avro", "mtx", "npz")},
 }
 _REFUSED = {
     rb"PK\x03\x04": "a zip archive or a spreadsheet (.xlsx, .ods)",
@@ -52,6 +64,10 @@ def detect_format(file: InputFile, options: Source) -> str:
                 f"{file.name}: {_MAGIC[head[:4]]} can't be read inside {text.compression}. Unpack it"
             )
         return _MAGIC[head[:4]]
+    if head.lstrip(b"\xef\xbb\xbf").lower().startswith(b"%%matrixmarket"):
+        return "mtx"
+    if re.match(rb"(?s)PK\x03\x04.{26}\w+\.npy", head):
+        return "npz"
     for pattern, what in _REFUSED.items():
         if re.match(pattern, head):
             raise DataError(
@@ -59,4 +75,11 @@ def detect_format(file: InputFile, options: Source) -> str:
             )
     extension = re.sub(r"\.(gz|bz2|zstd?)$", "", file.location.lower()).rpartition(".")[2]
     looks_like_json = re.match(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*["}]', head)
-    return _EXTENSIONS.get(extension, "jsonl" if looks_like_json else "csv")
+    if extension in _EXTENSIONS or looks_like_json:
+        return _EXTENSIONS.get(extension, "jsonl")
+    return "libsvm" if libsvm_file.looks_like_libsvm(text.head(8192)[0]) else "csv"
+
+
+def first_format(inputs: Sequence[InputFile], options: Source) -> str:
+    file = next((file for file in inputs if file.size), None)
+    return options.format or (detect_format(file, options) if file else "csv")

@@ -57,7 +57,7 @@ def count_bytes(data: np.ndarray, byte: int) -> int:
 
 
 @kernel
-def find_lines(data: np.ndarray, newline: int, starts: np.ndarray, blank: np.ndarray) -> int:
+def find_lines(data: np.ndarray, newline: int, comment: int, starts: np.ndarray, blank: np.ndarray) -> int:
     """Gives the count of lines. `starts` needs room for two more than there are newlines."""
     base = address_of(data)
     position, end, lines = base, base + len(data), 0
@@ -65,7 +65,7 @@ def find_lines(data: np.ndarray, newline: int, starts: np.ndarray, blank: np.nda
         starts[lines] = position - base
         while position < end and load8(position) <= 32 and load8(position) != newline:
             position += 1
-        blank[lines] = position == end or load8(position) == newline
+        blank[lines] = position == end or load8(position) in (newline, comment)
         position = find(position, end, newline, newline) + 1
         lines += 1
     starts[lines] = len(data)

@@ -21,7 +21,7 @@ from shardwright.transforms.sources.formats import DESCRIBERS, detect_format
 MAX_COLUMNS = 50_000
 _SAMPLED_FILES = 8
 _SAMPLE_BYTES = 2**20
-_CSV_OPTIONS = ("delimiter", "header", "skip_rows", "columns")
+_ONLY_FOR = {**dict.fromkeys(("delimiter", "header", "skip_rows", "columns"), "csv"), "index_base": "libsvm"}
 
 
 @dataclass(frozen=True)
@@ -95,11 +95,11 @@ def _describe(inputs: list[InputFile], source: Source) -> tuple[str, tuple[Table
             empty.append(file)
     if not described:
         raise no_rows(source)
-    for option in _CSV_OPTIONS:
-        if format_ != "csv" and getattr(source, option) is not None:
-            raise ConfigError(
-                f"source.{option} is for delimited text, and this source is {format_}. Remove it"
-            )
+    if format_ in ("mtx", "npz") and len(described) > 1:
+        raise ConfigError(f"source.path names {len(described)} {format_} files. A build takes one matrix")
+    for option, only_for in _ONLY_FOR.items():
+        if format_ != only_for and getattr(source, option) is not None:
+            raise ConfigError(f"source.{option} is for {only_for}, and this source is {format_}. Remove it")
     notes = [note for table in described for note in table.notes][:_SAMPLED_FILES]
     if empty:
         notes.append(

@@ -1,0 +1,95 @@
+"""A seeded log of ratings, and other ways to make one record of each user's.
+
+`python -m benchmarks.ratings NAME CSV FOLDER` runs a peer. Repeated pairs are summed.
+"""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from benchmarks.peers import Range, line_ranges, read_range
+
+USERS, ITEMS = 100_000, 60_000
+_LINES_AT_A_TIME = 1_000_000
+
+
+def write(path: Path, lines: int) -> None:
+    """Some users and items are far more active than others. Past 10M lines, the users grow in proportion."""
+    random = np.random.default_rng(0)
+    users = random.permutation(max(USERS, lines // 100)) + 1_000_000
+    items = random.permutation(ITEMS) + 100_000
+    unfinished = path.with_suffix(".part")
+    with unfinished.open("wb") as stream:
+        stream.write(b"user,item,rating\n")
+        for start in range(0, lines, _LINES_AT_A_TIME):
+            count = min(_LINES_AT_A_TIME, lines - start)
+            columns = [ids[(len(ids) * random.random(count) ** 2).astype(int)] for ids in (users, items)]
+            table = pa.record_batch([*columns, random.integers(1, 11, count) / 2], names=["u", "i", "r"])
+            pyarrow.csv.write_csv(table, stream, pyarrow.csv.WriteOptions(include_header=False))
+    unfinished.rename(path)
+
+
+def _example(index: int, user: int, cols: Iterable[int], values: Iterable[float]) -> bytes:
+    import tensorflow as tf
+
+    example = tf.train.Example()
+    features = example.features.feature
+    features["row_index"].int64_list.value.append(index)
+    features["row_id"].int64_list.value.append(user)
+    features["col_index"].int64_list.value.extend(cols)
+    features["value"].float_list.value.extend(values)
+    return bytes(example.SerializeToString())
+
+
+def _script(path: str, folder: str) -> None:
+    import pandas as pd
+    import scipy.sparse
+    import tensorflow as tf
+
+    frame = pd.read_csv(path, engine="pyarrow")
+    (rows, users), (cols, items) = pd.factorize(frame["user"]), pd.factorize(frame["item"])
+    matrix = scipy.sparse.csr_matrix((frame["rating"].to_numpy(np.float32), (rows, cols)))
+    np.savez(f"{folder}/vocabularies.npz", users=users, items=items)
+    with tf.io.TFRecordWriter(f"{folder}/part-0") as writer:
+        for index, user in enumerate(users.tolist()):
+            entries = slice(matrix.indptr[index], matrix.indptr[index + 1])
+            writer.write(
+                _example(index, user, matrix.indices[entries].tolist(), matrix.data[entries].tolist())
+            )
+
+
+def _lines(part: Range) -> Iterator[tuple[int, tuple[int, float]]]:
+    for line in read_range(part).splitlines():
+        user, item, rating = line.split(b",")
+        yield int(user), (int(item), float(rating))
+
+
+def _user_record(user: int, ratings: Iterable[tuple[int, float]]) -> bytes:
+    totals: dict[int, float] = {}
+    for item, rating in ratings:
+        totals[item] = totals.get(item, 0) + rating
+    items = sorted(totals)
+    return _example(user, user, items, (totals[item] for item in items))
+
+
+def _row_wise(path: str, folder: str) -> None:
+    """It is spared the vocabularies: the ids stand for the indices."""
+    import apache_beam as beam
+    from apache_beam.options.pipeline_options import PipelineOptions
+
+    with beam.Pipeline("FnApiRunner", PipelineOptions([])) as pipeline:
+        users = pipeline | beam.Create(line_ranges(path)) | beam.FlatMap(_lines) | beam.GroupByKey()
+        users | beam.MapTuple(_user_record) | beam.io.WriteToTFRecord(f"{folder}/part")
+
+
+PEERS: dict[str, Any] = {"script": _script, "row-wise": _row_wise}
+
+if __name__ == "__main__":
+    os.makedirs(sys.argv[3], exist_ok=True)
+    PEERS[sys.argv[1]](*sys.argv[2:])

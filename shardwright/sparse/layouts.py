@@ -1,0 +1,120 @@
+"""Turns whole rows of entries into the table that is encoded, in each of the four layouts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from shardwright.columns.arrays import Layer, numbers_of, peel_one
+from shardwright.columns.batch import Origin, Position
+from shardwright.columns.convert import TypedBatch, cells_as_python
+from shardwright.columns.statistics import describe
+from shardwright.columns.tally import Tally
+from shardwright.columns.vocabulary import UNSEEN
+from shardwright.schemas.config import Interactions
+from shardwright.schemas.errors import quote
+from shardwright.schemas.stored import ROW_ID, TIME, VALUE
+from shardwright.schemas.types import Feature, ValueType
+from shardwright.sparse.arrange import arrange
+from shardwright.sparse.roles import COL, ROLES, ROW
+from shardwright.sparse.space import Space
+
+_INT64 = ValueType("int64")
+_TOKEN_TYPES = {pa.large_string(): "string", pa.large_binary(): "bytes"}
+_PLAIN_TOKENS = {pa.large_string(): pa.string(), pa.large_binary(): pa.binary()}
+
+
+@dataclass(frozen=True)
+class Layout:
+    options: Interactions
+    space: Space
+    features: tuple[Feature, ...]  # Of the records.
+
+    @property
+    def by_row(self) -> bool:
+        return self.options.layout in ("rows", "sequences")
+
+    def from_entries(
+        self, entries: pa.RecordBatch, bucket: int, tokens: dict[str, pa.Array]
+    ) -> tuple[TypedBatch, Tally]:
+        """For a bucket of the shuffle. `tokens` is empty unless ids went through vocabularies."""
+
+        def name_pair(row: int, col: int) -> str:
+            ids = [
+                cells_as_python(tokens[a][i : i + 1])[0] if tokens else i for a, i in ((ROW, row), (COL, col))
+            ]
+            return f"the pair {quote(self.options.row)} = {quote(ids[0])}, {quote(self.options.col)} = {quote(ids[1])}"
+
+        entries, tally = arrange(entries, self.options, self.space.reserved, name_pair)
+        rows = numbers_of(entries[ROW]).astype(np.int64)
+        columns = dict(zip(entries.schema.names, entries.columns, strict=True))
+        columns[COL] = columns[COL].cast(pa.int64())
+        if self.by_row:
+            starts = np.flatnonzero(np.diff(rows, prepend=-1))
+            layer, rows = Layer(np.append(starts, len(rows))), rows[starts]
+            columns = {name: layer.around(array) for name, array in columns.items() if name != ROW}
+            ids = tokens[ROW].take(rows) if tokens else pa.array(rows)
+            columns[ROW_ID] = ids.cast(_PLAIN_TOKENS.get(ids.type, ids.type))
+        columns[ROW] = pa.array(np.where(rows < self.space.shape[0], rows, UNSEEN))
+        return self._finish(columns, Position(bucket, 0), tally)
+
+    def from_lines(self, batch: TypedBatch) -> tuple[TypedBatch, Tally]:
+        """For LIBSVM, whose lines already are whole rows. A row without entries still has its label."""
+        base, first = self.space.index_base or 0, self.space.first_rows[batch.position]
+        layer, cols = peel_one(batch.table[COL])
+        lines = np.repeat(np.arange(len(batch.table)), layer.lengths)
+        entries = pa.record_batch(
+            {ROW: lines, COL: numbers_of(cols) - base, VALUE: batch.table[VALUE].flatten()}
+        )
+        entries, tally = arrange(
+            entries, self.options, 0, lambda line, col: f"{batch.origin.place(line)}: the index {col + base}"
+        )
+        lines, of_lines = numbers_of(entries[ROW]), batch.table.drop_columns([COL, VALUE])
+        columns = {name: entries[name] for name in (COL, VALUE)}
+        if self.by_row:
+            layer = Layer(np.searchsorted(lines, np.arange(len(batch.table) + 1)))
+            columns, lines = (
+                {name: layer.around(array) for name, array in columns.items()},
+                np.arange(len(batch.table)),
+            )
+        columns |= {name: of_lines[name].take(lines) for name in of_lines.schema.names}
+        columns[ROW] = columns[ROW_ID] = pa.array(first + lines)
+        return self._finish(columns, batch.position, tally)
+
+    def _finish(
+        self, columns: dict[str, pa.Array], position: Position | None, tally: Tally
+    ) -> tuple[TypedBatch, Tally]:
+        table = pa.record_batch({feature.name: columns[feature.name] for feature in self.features})
+        tally.statistics = {name: describe(table[name]) for name in table.schema.names}
+        return TypedBatch(table, self.features, Origin.counting("", 1, len(table)), position), tally
+
+
+def make_layout(
+    options: Interactions, space: Space, converted: Sequence[Feature], row_tokens: pa.DataType | None
+) -> Layout:
+    given = {feature.name: feature for feature in converted}
+    given.setdefault(ROW, Feature(ROW, "", _INT64))  # LIBSVM has no column for it.
+    given.setdefault(VALUE, Feature(VALUE, "", ValueType("float32")))
+    depth = int(Layout(options, space, ()).by_row)
+
+    def stored(name: str, source: Feature, type_: ValueType, depth: int) -> Feature:
+        return Feature(
+            name, source.column, replace(type_, depth=depth), inferred=source.inferred, required=True
+        )
+
+    id_type = ValueType(_TOKEN_TYPES[row_tokens]) if row_tokens in _TOKEN_TYPES else given[ROW].type
+    features = [stored(ROW, given[ROW], _INT64, 0), *[stored(ROW_ID, given[ROW], id_type, 0)] * depth]
+    features += [
+        stored(COL, given[COL], _INT64, depth),
+        stored(VALUE, given[VALUE], given[VALUE].type, depth),
+    ]
+    if options.layout != "sparse_example":
+        for feature in converted:
+            if feature.name == TIME or (
+                feature.name not in ROLES.values() and depth and space.index_base is None
+            ):
+                features.append(stored(feature.name, feature, feature.type, depth))
+            elif feature.name not in ROLES.values():
+                features.append(feature)
+    return Layout(options, space, tuple(features))

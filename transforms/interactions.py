@@ -1,0 +1,117 @@
+"""Sparse interactions, as Beam steps."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.utils.shared import Shared
+
+from shardwright.columns import vocabulary
+from shardwright.columns.arrays import numbers_of
+from shardwright.columns.convert import TypedBatch
+from shardwright.columns.lookup import Lookup
+from shardwright.columns.tally import Tally, total
+from shardwright.records.sparse_examples import encode_sparse_examples
+from shardwright.sparse.blocks import CooBlock, from_blocks, to_blocks
+from shardwright.sparse.census import Census
+from shardwright.sparse.layouts import Layout
+from shardwright.sparse.space import to_indices
+from shardwright.transforms.monitor import Monitor
+from shardwright.transforms.pieces import RecordBlock
+
+_TALLIES = "tallies"
+
+
+class TakeCensus(beam.CombineFn):
+    def __init__(self, counts_ids: bool) -> None:
+        self._counts_ids = counts_ids
+
+    def create_accumulator(self) -> Census:
+        return Census()
+
+    def add_input(self, census: Census, batch: TypedBatch) -> Census:
+        return census.add(Census.of(batch, self._counts_ids))
+
+    def merge_accumulators(self, parts: Iterable[Census]) -> Census:
+        census = Census()
+        for part in parts:
+            census.add(part)
+        return census
+
+    def compact(self, census: Census) -> Census:
+        return census.compact()
+
+    def extract_output(self, census: Census) -> Census:
+        return census.compact()
+
+
+class LayOutInteractions(beam.PTransform):
+    """Takes converted entries. Gives the typed batches of the records, and one Tally of the entries."""
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__()
+        self._layout = layout
+
+    def expand(self, batches: beam.PCollection) -> Any:
+        arguments = self._layout, Shared(), Monitor.of(batches.pipeline)
+        tallies = []
+        if self._layout.space.index_base is None:  # Lines of LIBSVM are whole rows already.
+            indexed = batches | "Index" >> beam.ParDo(_Index(*arguments)).with_outputs(
+                _TALLIES, main="blocks"
+            )
+            batches = indexed.blocks | "GroupByRow" >> beam.GroupByKey()
+            tallies.append(indexed[_TALLIES])
+        arrange = beam.ParDo(_Arrange(*arguments)).with_output_types(TypedBatch)
+        arranged = batches | "Arrange" >> arrange.with_outputs(_TALLIES, main="typed")
+        return arranged.typed, [*tallies, arranged[_TALLIES]] | beam.Flatten() | beam.CombineGlobally(total)
+
+
+class _Lookups(dict[str, Lookup]):
+    """Beam's Shared keeps it by weak reference, which a plain dict doesn't allow."""
+
+
+class _WithLookups(beam.DoFn):
+    def __init__(self, layout: Layout, shared: Shared, monitor: Monitor) -> None:
+        self._layout, self._shared, self._monitor = layout, shared, monitor
+
+    def setup(self) -> None:
+        """Each worker process loads the vocabularies once."""
+        locations = self._layout.space.lookups
+        self._lookups = self._shared.acquire(
+            lambda: _Lookups({axis: Lookup(vocabulary.load(file).tokens) for axis, file in locations.items()})
+        )
+
+
+# Beam would apply a return annotation to all of a step's outputs, so these two have none.
+class _Index(_WithLookups):
+    def process(self, batch: TypedBatch):  # type: ignore[no-untyped-def]
+        space = self._layout.space
+        entries = to_indices(batch.table, space, self._lookups)
+        yield from to_blocks(entries, space.edges, batch.position or ())
+        yield beam.pvalue.TaggedOutput(_TALLIES, Tally(filtered=len(batch.table) - len(entries)))
+
+
+class _Arrange(_WithLookups):
+    def process(self, element: Any):  # type: ignore[no-untyped-def]
+        by_line, found = isinstance(element, TypedBatch), None
+        task = element.position.task if by_line else element[0]
+        with self._monitor.catching(task):
+            if not self._monitor.halts(task):
+                found = self._layout.from_lines(element) if by_line else self._from_bucket(*element)
+        if found:
+            yield found[0]
+            yield beam.pvalue.TaggedOutput(_TALLIES, found[1])
+
+    def _from_bucket(self, bucket: int, blocks: Iterable[CooBlock]) -> tuple[TypedBatch, Tally]:
+        tokens = {axis: lookup.tokens for axis, lookup in self._lookups.items()}
+        return self._layout.from_entries(from_blocks(blocks), bucket, tokens)
+
+
+class EncodeSparseExamples(beam.PTransform):
+    def expand(self, batches: beam.PCollection) -> beam.PCollection:
+        return batches | beam.FlatMap(_encode).with_output_types(RecordBlock)
+
+
+def _encode(batch: TypedBatch) -> Iterator[RecordBlock]:
+    for index, frames in enumerate(encode_sparse_examples(*map(numbers_of, batch.table.columns))):
+        yield RecordBlock(frames, len(frames), 1, (*(batch.position or ()), index))
