@@ -29,7 +29,12 @@ def sample_notes(plan: Plan) -> list[str]:
             assert converted.batch is not None
             text = converted.batch.table[feature.name].drop_null()
             listed = to_mask(pc.is_in(text, _PLACEHOLDERS))
-            for token in text.filter(listed).unique().to_pylist():
+            # A typed source has its own way to say "missing", unless these stand among numbers.
+            suspect = (
+                feature.column in source.untyped
+                or infer_type(text.filter(~listed), True, source.spelling) != feature.type
+            )
+            for token in text.filter(listed).unique().to_pylist() if suspect else ():
                 holders.setdefault(token, {})[feature.column] = None
             if (
                 feature.inferred

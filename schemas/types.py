@@ -83,6 +83,10 @@ def join(a: ValueType, b: ValueType) -> ValueType:
     return replace(element, depth=max(len(t.shape) if t.shape else t.depth for t in (a, b)))
 
 
+def _fineness(type_: ValueType) -> int:
+    return TIME_UNITS.index(type_.unit) if type_.unit else -1
+
+
 def _join_elements(a: ValueType, b: ValueType) -> ValueType:
     names = {a.name, b.name}
     if UNKNOWN in names:
@@ -93,10 +97,10 @@ def _join_elements(a: ValueType, b: ValueType) -> ValueType:
     if names <= set(_TIMES):
         orders = {a.order, b.order}
         if not orders >= {DAY_FIRST, MONTH_FIRST}:
-            finer = max(a, b, key=lambda t: TIME_UNITS.index(t.unit) if t.unit else -1)
+            finer = max(a, b, key=_fineness)
             return replace(
                 finer, order=next((o for o in (DAY_FIRST, MONTH_FIRST, EITHER) if o in orders), None)
             )
     if names <= set(_NUMBERS):
-        return max(a, b, key=lambda t: (_NUMBERS.index(t.name), t.scale or 0))
+        return max(a, b, key=lambda t: (_NUMBERS.index(t.name), t.scale or 0, _fineness(t)))
     return a if a == b else ValueType("string")

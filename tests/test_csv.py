@@ -192,3 +192,48 @@ def test_hints_for_placeholders_and_unclear_numbers():
     result = build('a,b\n"1,234",?\n"5,678",x\n')
     assert 'if "1,234" is a number, set source.decimal' in notes(result)
     assert '"?" is kept as text in "b"' in notes(result)
+
+
+@pytest.mark.parametrize(
+    ("text", "first"),
+    [
+        ("# note\n" * 70 + "a\tb\n1\t2\n", {"a": [1], "b": [2]}),
+        ("#note\n" * 4 + "a,b\n1,2\n", {"a": [1], "b": [2]}),
+        (",0,1\n0,5,6\n", {"column_1": [0], "0": [5], "1": [6]}),
+        ("PAR1,b\n1,2\n", {"PAR1": [1], "b": [2]}),
+        ("a,b\n1,x\0\n", {"a": [1], "b": [b"x\0"]}),
+        ("ip\tx\n192.168.100.200\t1\n", {"ip": [b"192.168.100.200"], "x": [1]}),
+        ('tags,w\n"3,7",1.250\n"12",2.125\n', {"tags": [b"3,7"], "w": [1.25]}),
+    ],
+)
+def test_tops_that_could_mislead(text, first):
+    assert sampled(text)[0][0] == first
+
+
+def test_data_that_starts_with_a_hash_is_not_a_comment():
+    assert len(sampled("#1 fan,x\n#2 fan,y\nbob,3\nal,4\n", source={"header": False})[0]) == 4
+
+
+@pytest.mark.parametrize(
+    ("text", "note"),
+    [
+        ("a;b\n1.234;x\n2.500;z,w\n", "was read as a fraction"),
+        ("a;b\n1.234;1,5\n", "was read as thousands"),
+        ('a,b\n1,"1,5"\n', "was read as the decimal mark"),
+        ("2000,a\n350,b\n4700,c\n", "holds the column names"),
+        ("#id,n\nx,unknown\ny,1\nz,2\n", "was taken for a title"),
+    ],
+)
+def test_a_guess_is_never_silent(text, note):
+    assert note in notes(build(text))
+
+
+def test_a_decimal_comma_does_not_reach_bracketed_lists_or_folder_names():
+    features = {"*": "infer", "v": {"list": True}}
+    save("a;v\n1,5;[1.125]\n", "data/k=1.250/in.csv")
+    assert sampled(["data"], features)[0] == [{"a": [1.5], "v": [1.125], "k": [1.25]}]
+
+
+def test_no_budget_covers_a_quote_that_swallows_rows():
+    with pytest.raises(sw.DataError, match=r"^in\.csv:3: a quote is never closed"):
+        build('a,b\n1,x\n2,"y\n' + "3,z\n" * 1000, errors={"max_bad_rows": 5})

@@ -32,6 +32,7 @@ def test_lists_as_json_python_and_numpy_print_them(cell, expected):
 
 
 def test_bad_lists_are_bad_rows():
+    assert sampled('k,x\n1,"[New York, Oslo]"\n', {"x": {"list": True}})[0] == []
     found, bad = sampled(
         'k,x\n1,[1]\n2,1 2\n3,"[1,a]"\n4,"[1],[2]"\n', {"x": {"type": "int64", "list": True}}
     )

@@ -85,19 +85,21 @@ def test_a_failed_build_leaves_the_previous_one_as_it_was(text):
     assert snapshot() == before
 
 
-@pytest.mark.parametrize("failing", ["beam-temp", "schema.pbtxt", "/."])
+@pytest.mark.parametrize(
+    "failing", [b"marker", b"feature {", b"format_version"], ids=["shard", "schema", "manifest"]
+)
 def test_a_full_disk_is_a_storage_error_and_damages_nothing(monkeypatch, failing):
     build("n\n1\n")
     before, write = snapshot(), LocalFileOpener.write
 
     def full(self, data):
-        if failing in self.path.partition("/builds/")[2]:
+        if failing in bytes(data) and not self.path.endswith("result"):
             raise OSError(errno.ENOSPC, "")
         return write(self, data)
 
     monkeypatch.setattr(LocalFileOpener, "write", full)
     with pytest.raises(sw.StorageError, match=r"^out/builds/.*No space left on device"):
-        build("n\n2\n")
+        build("marker\n2\n")
     assert snapshot() == before
 
 

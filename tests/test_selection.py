@@ -103,3 +103,24 @@ def test_a_number_is_never_ordered_as_text():
 def test_a_filter_that_leaves_nothing_fails():
     with pytest.raises(sw.DataError, match=r"none of the 3 rows passes source\.where"):
         build(TABLE, source={"where": [["id", ">", 3]]})
+
+
+def test_a_column_is_not_mistaken_for_a_struct():
+    text = "price,price.usd\n1,2\n"
+    assert sampled(text, {"price": "int64"})[0] == [{"price": [1]}]
+    assert sampled(text, {"*": "infer", "price": "drop"})[0] == [{"price.usd": [2]}]
+
+
+def test_a_json_key_that_is_sometimes_an_object():
+    text = '{"k": 1, "a": {"b": 1}}\n{"k": 2, "a": "x"}\n'
+    assert sampled(text, {"a": "infer"}, name="in.jsonl")[0] == [{"a.b": [1]}, {"a": [b"x"]}]
+    assert sampled(text, {"*": "infer", "a": "drop"}, name="in.jsonl")[0] == [{"k": [1]}, {"k": [2]}]
+
+
+def test_where_on_mixed_text_still_compares_dates_and_numbers():
+    found, bad = sampled(
+        "a,b\n1,12/25/2023\n2,01/25/2025\n3,unknown\n", source={"where": [["b", ">", "2024-01-01"]]}
+    )
+    assert ([record["a"] for record in found], [row.value for row in bad]) == ([[2]], ["unknown"])
+    found, _ = sampled("a,b\n1,1.0\n2,001\n3,?\n", source={"where": [["b", "!=", 1]], "header": True})
+    assert [record["a"] for record in found] == [[2], [3]]

@@ -242,3 +242,26 @@ def test_any_fsspec_file_system_serves_as_source_and_output():
     assert [memory.cat(url) for url in result.files["train"]] == [
         Path(p).read_bytes() for p in local.files["train"]
     ]
+
+
+def test_parquet_that_has_fewer_rows_than_its_footer_says():
+    options = {"compression": "none", "use_dictionary": False, "data_page_size": 500, "write_batch_size": 100}
+    content = bytearray(parquet([{"a": n} for n in range(1000)], **options))
+    content[5] = 2  # The first page now claims to be of a kind that readers skip.
+    with pytest.raises(sw.DataError, match="900 rows of 1,000"):
+        build(bytes(content), name="data")
+
+
+def test_durations_in_different_units():
+    paths = [
+        save({"d": pa.array([n], pa.duration(unit))}, f"{unit}.parquet")
+        for n, unit in ((1, "s"), (1000, "ms"))
+    ]
+    assert column(build(paths), "d") == column(build(paths, {"d": "int64"}), "d") == [1000, 1000]
+
+
+def test_json_in_utf16_with_decimal_commas_in_strings():
+    text = '{"a": 1.125, "b": "1,5"}\n'.encode("utf-16")
+    assert sampled(text, {"*": "float32"}, name="in.txt", source={"decimal": ","})[0] == [
+        {"a": [1.125], "b": [1.5]}
+    ]

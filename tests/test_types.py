@@ -105,6 +105,7 @@ def test_inferred_from_text(texts, expected):
             "240103 01.5+0100",
             micros("2024-01-02T23:00:01.5"),
         ),
+        ({"type": "timestamp", "timezone": "Europe/Paris"}, "2038-07-01 12:00", micros("2038-07-01T10:00")),
         ({"type": "date", "format": "%Y%m%d"}, "20240103", days(2024, 1, 3)),
     ],
 )
@@ -284,7 +285,9 @@ def test_a_default_of_another_type_is_a_config_error():
 def test_null_values_hold_in_every_column():
     found, _ = sampled("n,s\n?,?\n-999,a\n1,NA\n", source={"null_values": ["?", -999]})
     assert found == [{}, {"s": [b"a"]}, {"n": [1], "s": [b"NA"]}]
-    found, _ = sampled({"i": [-999, 1], "f": [-999.0, 1.0]}, source={"null_values": [-999]})
+    found, _ = sampled(
+        {"i": pa.array([-999, 1], pa.int16()), "f": [-999.0, 1.0]}, source={"null_values": [-999]}
+    )
     assert found == [{}, {"i": [1], "f": [1.0]}]
 
 

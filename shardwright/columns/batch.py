@@ -81,6 +81,10 @@ class Spelling:
 
     decimal: str | None = None  # None: a point, as far as is known, so 1,234 is ambiguous.
     maybe_legacy: bool = False  # A cell that isn't UTF-8 is taken for Windows-1252.
+    pointed: frozenset[str] = frozenset()  # Columns that a program wrote, with a point whatever `decimal` is.
+
+    def of(self, column: str) -> "Spelling":
+        return replace(self, decimal=".") if column in self.pointed else self
 
 
 @dataclass(frozen=True)

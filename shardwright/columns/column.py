@@ -41,16 +41,20 @@ def cells_of(batch: Batch, feature: Feature, null_values: Sequence[str]) -> Cell
             f"column {quote(feature.column)} has the type {array.type}, which can't be stored. Drop it"
         )
     array = without_listed(array, null_values)
+    spelling = batch.spelling.of(feature.column)
     if not (feature.lists_in_text and pa.types.is_string(array.type)):
-        return Cells(array, untyped)
-    cells = Cells(split_text(array, feature.separator), True) if feature.separator else parse_text(array)
+        return Cells(array, untyped, spelling if untyped else Spelling(spelling.decimal))
+    if feature.separator:
+        cells = Cells(split_text(array, feature.separator), True, spelling)
+    else:
+        cells = parse_text(array, replace(spelling, decimal="."))
     return cells._replace(array=without_listed(cells.array, null_values))
 
 
-def convert_cells(cells: Cells, feature: Feature, spelling: Spelling) -> Outcome:
+def convert_cells(cells: Cells, feature: Feature) -> Outcome:
     """The feature's value for each row. Faults and changes are given by row."""
     layers, values = peel(cells.array)
-    converted = convert_values(values, feature, spelling if cells.untyped else Spelling(spelling.decimal))
+    converted = convert_values(values, feature, cells.spelling)
     faults = cells.faults + _by_row(
         converted.faults + out_of_bounds(converted.values, feature.bounds), layers
     )
@@ -70,12 +74,12 @@ def convert_cells(cells: Cells, feature: Feature, spelling: Spelling) -> Outcome
     return Outcome(wrap(layers, values), faults, changes)
 
 
-def fitting_type(cells: Cells, feature: Feature, spelling: Spelling, faulty: bool) -> ValueType:
+def fitting_type(cells: Cells, feature: Feature, faulty: bool) -> ValueType:
     """The type that the feature needs to hold `cells`, as far as the config leaves its type open."""
     type_ = feature.type
     if not faulty and (cells.untyped or not feature.inferred):
         return type_
-    seen = infer_type(cells.array, cells.untyped, spelling)
+    seen = infer_type(cells.array, cells.untyped, cells.spelling)
     if feature.inferred:
         type_ = replace(join(type_.element, seen.element), depth=type_.depth, shape=type_.shape)
     elif type_.name in ("timestamp", "date") and type_.order in (None, EITHER) and not feature.format:
@@ -87,15 +91,14 @@ def fitting_type(cells: Cells, feature: Feature, spelling: Spelling, faulty: boo
             joined = replace(joined, depth=len(joined.shape), shape=None)
         type_ = replace(type_, depth=joined.depth, shape=joined.shape)
     if faulty and feature.inferred:
-        type_ = _until_it_fits(cells, replace(feature, type=type_), spelling)
+        type_ = _until_it_fits(cells, replace(feature, type=type_))
     return type_
 
 
-def _until_it_fits(cells: Cells, feature: Feature, spelling: Spelling) -> ValueType:
+def _until_it_fits(cells: Cells, feature: Feature) -> ValueType:
     """Values can outgrow the right kind of type: 1e300 a float32, or 2 ** 63 an int64."""
     values = peel(cells.array)[1]
-    spelling = spelling if cells.untyped else Spelling(spelling.decimal)
-    while feature.type.name != "bytes" and convert_values(values, feature, spelling).faults:
+    while feature.type.name != "bytes" and convert_values(values, feature, cells.spelling).faults:
         name = {"float32": "float64", "string": "bytes"}.get(feature.type.name, "string")
         if name == "bytes" and cells.untyped:
             break  # In a text file, that is a wrong encoding and not a column of bytes.

@@ -144,8 +144,8 @@ class _Work:
 
     def _typed(self, feature: Feature) -> Outcome:
         cells = cells_of(self.batch, feature, self.conversion.columns.null_values)
-        outcome = convert_cells(cells, feature, self.batch.spelling)
-        needed = fitting_type(cells, feature, self.batch.spelling, bool(outcome.faults))
+        outcome = convert_cells(cells, feature)
+        needed = fitting_type(cells, feature, bool(outcome.faults))
         if needed != feature.type and len(self.batch):
             rows = min((fault.cells[:1] for fault in outcome.faults), default=_first_present(cells.array))
             self.tally.wider_types[feature.name, needed] = self._cases(feature.column, rows)

@@ -25,6 +25,7 @@ class Columns:
     null_values: Sequence[str] = ()
     where: Sequence[tuple[str, str, Any]] = ()
     widened: Mapping[str, ValueType] = field(default_factory=dict)  # By feature: what its values proved.
+    keyed: bool = False  # As in JSON, a name may stand for a value in one row and for an object in another.
     # By feature: the type to infer in place of float32, and the bounds of an index.
     instead_of_float32: Mapping[str, str] = field(default_factory=dict)
     bounds: Mapping[str, tuple[int, int]] = field(default_factory=dict)
@@ -82,20 +83,16 @@ def select(specs: Mapping[str, FeatureSpec], columns: Columns) -> Iterator[tuple
         if name == WILDCARD:
             continue
         source = spec.source(name)
-        inside = (
-            []
-            if source in columns.types and columns.types[source].name != UNKNOWN
-            else _inside(source, columns)
-        )
+        inside = [] if source in columns.types and not columns.keyed else _inside(source, columns)
         for column in inside:  # A struct or a map stands for all its fields, but for those listed too.
             if name + column.removeprefix(source) not in specs:
                 named[name + column.removeprefix(source)] = column, spec
-        if not inside:
+        if not inside or columns.types.get(source, ValueType(UNKNOWN)).name != UNKNOWN:
             named[name] = find_column(source, columns, spec.key or f"features.{printable(name)}"), spec
     if WILDCARD in specs:
         used = {column for column, _ in named.values()}
         for column, type_ in columns.types.items():
-            hollow = type_.name == UNKNOWN and not columns.complete and _inside(column, columns)
+            hollow = type_.name == UNKNOWN and columns.keyed and _inside(column, columns)
             if column not in used and not hollow:
                 if column in named:
                     raise ConfigError(
@@ -149,6 +146,8 @@ def _feature(name: str, column: str, spec: FeatureSpec, columns: Columns) -> Fea
     else:
         type_ = replace(element, depth=source.depth, shape=source.shape)
     type_ = columns.widened.get(name, type_)
+    if name.startswith(COMPARED) and inferred and source.name == "string" and not in_text:
+        type_ = replace(source, order=type_.order)  # `where` decides anew how to read it, in the order found.
     if inferred and type_.name in ("float32", "float64") and name in columns.instead_of_float32:
         type_ = replace(type_, name=columns.instead_of_float32[name])
     feature = Feature(
@@ -193,4 +192,4 @@ def _declared(name: str, spec: FeatureSpec, source: ValueType) -> ValueType:
                 f"features.{printable(name)}: give the decimal its `scale`, the digits after the point"
             )
         return ValueType("decimal", scale=scale)
-    return ValueType(spec.type)
+    return source.element if spec.type == source.name == "int64" else ValueType(spec.type)

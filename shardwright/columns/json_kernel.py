@@ -18,6 +18,7 @@ _OPEN_LIST, _CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = b"[]{}"
 _NULL, _NONE, _TRUE, _FALS, _INFI, _CELL_KEY = (
     int.from_bytes(word, "little") for word in (b"null", b"None", b"true", b"fals", b"Infi", b'{"v":')
 )
+_STARTS_NUMPY_WORD = tuple(b"niTF")  # nan, inf, True and False. Other words are text that lacks its quotes.
 _ENDS_A_WORD = np.isin(np.arange(256), [*range(33), *b'[]{}:,"'])
 _IN_A_NUMBER = np.isin(np.arange(256), [*b"0123456789+-.eE"])
 
@@ -81,7 +82,7 @@ def _tag_one(position: int, end: int, out: int, cell: bool) -> int:
         stop = position + 1
         starts_value = byte not in (_CLOSE_LIST, _CLOSE_OBJECT, _COMMA, _COLON)
         if starts_value and after_value:  # NumPy prints lists without commas.
-            if not cell:
+            if not cell or (97 <= byte | 0x20 <= 122 and byte not in _STARTS_NUMPY_WORD):
                 return 0
             store8(out, _COMMA)
             out += 1

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwright.columns.arrays import Layer, peel, rows_of, text_parts, to_mask, wrap
+from shardwright.columns.batch import Spelling
 from shardwright.columns.json_text import parse_json
 from shardwright.columns.outcome import Flagged, flag
 from shardwright.columns.scalars import spells_missing, without_tokens
@@ -19,6 +20,7 @@ class Cells(NamedTuple):
 
     array: pa.Array
     untyped: bool
+    spelling: Spelling
     faults: tuple[Flagged, ...] = ()
 
 
@@ -34,7 +36,7 @@ def split_text(text: pa.Array, separator: str) -> pa.Array:
     return Layer.of(lengths * ~empty, layers[0].null).around(items.filter(np.repeat(~empty, lengths)))
 
 
-def parse_text(text: pa.Array) -> Cells:
+def parse_text(text: pa.Array, spelling: Spelling) -> Cells:
     """Reads cells such as `[1, 2]` and `['a', 'b']`."""
     offsets, data, _, _ = text_parts(text)
     rows = np.flatnonzero(to_mask(text.is_valid()) & ~spells_missing(text))
@@ -55,7 +57,7 @@ def parse_text(text: pa.Array) -> Cells:
     faults = flag(
         broken, "expected a list such as [1, 2]", "For a list without brackets, give its `separator`"
     )
-    return Cells(lists.take(pa.array(index, mask=index < 0)), untyped, faults)
+    return Cells(lists.take(pa.array(index, mask=index < 0)), untyped, spelling, faults)
 
 
 def deepen(layers: list[Layer], values: pa.Array, depth: int) -> tuple[list[Layer], pa.Array]:

@@ -30,7 +30,7 @@ def convert_literal(value: Any, feature: Feature, key: str) -> Any:
     type_ = replace(feature.type, order=None) if feature.type.order == EITHER else feature.type
     declared = replace(feature, type=type_, inferred=False, unit_declared=True)
     for candidate in (declared, replace(declared, format=None)):
-        outcome = convert_cells(Cells(_as_cell(value), True), candidate, Spelling("."))
+        outcome = convert_cells(Cells(_as_cell(value), True, Spelling(".")), candidate)
         if not outcome.faults and outcome.values[0].is_valid:
             return outcome.values[0].as_py()
     advice = "Declare the feature's type, or change the value"

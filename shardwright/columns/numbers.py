@@ -26,8 +26,8 @@ def to_integer(values: pa.Array, feature: Feature, spelling: Spelling) -> Outcom
     scale, type_ = feature.type.scale or 0, values.type
     if scale == 0 and (pa.types.is_integer(type_) or pa.types.is_boolean(type_)) and type_ != pa.uint64():
         return Outcome(values.cast(pa.int64()))
-    if pa.types.is_duration(type_) and scale == 0:
-        return Outcome(values.cast(pa.int64()))
+    if pa.types.is_duration(type_) and scale == 0:  # The feature has the finest unit of all the files.
+        return Outcome(values.cast(pa.duration(feature.type.unit or type_.unit)).cast(pa.int64()))
     if pa.types.is_decimal(type_) and type_.scale == scale and type_.precision <= MAX_DECIMAL_DIGITS:
         return Outcome(values.cast(pa.decimal64(MAX_DECIMAL_DIGITS, scale)).view(pa.int64()))
     if pa.types.is_floating(type_) and scale == 0:
@@ -106,7 +106,12 @@ def _whole_floats(values: pa.Array) -> Outcome:
         valid &= ~np.isnan(numbers)  # How pandas leaves a gap in a column of integers.
         whole = (numbers == np.floor(numbers)) & (numbers >= -(2.0**63)) & (numbers < 2.0**63)
         result = from_numbers(numbers.astype(np.int64), valid & whole)
-    return Outcome(result, flag(valid & ~whole, "expected a whole number within int64", OTHER_TYPE))
+    rounded = flag(
+        valid & whole & (np.abs(numbers) >= 2.0**53),
+        "the source's float may have rounded a number",
+        "Store it as an integer",
+    )
+    return Outcome(result, flag(valid & ~whole, "expected a whole number within int64", OTHER_TYPE), rounded)
 
 
 def _misspelled(text: pa.Array, scan: Scan, feature: Feature, decimal: str | None) -> tuple[Flagged, ...]:

@@ -60,9 +60,11 @@ def without_tokens(values: pa.Array, tokens: Sequence[str]) -> pa.Array:
     wanted = pa.array(tokens, pa.string())
     if pa.types.is_string(values.type):
         listed = pc.or_(pc.is_in(values, wanted), pc.is_in(pc.ascii_trim(values, " \t"), wanted))
-    elif pa.types.is_signed_integer(values.type):
+    elif pa.types.is_integer(values.type):
         scan = scan_numbers(wanted, ".")
-        listed = pc.is_in(values.cast(pa.int64()), pa.array(scan.values[scan.having(EXACT)]))
+        listed = pc.is_in(
+            values.cast(pa.string()), pa.array(scan.values[scan.having(EXACT)]).cast(pa.string())
+        )
     elif values.type in (pa.float32(), pa.float64()):
         numbers = wanted.filter(scan_numbers(wanted, ".").having(NUMBER))
         parsed = to_float(numbers, Feature("", "", ValueType("float64")), Spelling(".")).values

@@ -1,6 +1,7 @@
 """Conversion to timestamp and date."""
 
 from dataclasses import replace
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +22,7 @@ GIVE_A_FORMAT = 'Give the feature a `format`, such as "%d/%m/%Y" or "%m/%d/%Y"'
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _DAY = 86400
+_YEAR_2038, _YEAR_10000 = 2_145_916_800, 253_402_300_800
 
 
 def to_time(values: pa.Array, feature: Feature, spelling: Spelling) -> Outcome:
@@ -127,4 +129,15 @@ def _in_unit(scan: Scan, feature: Feature, faults: tuple[Flagged, ...] = ()) -> 
 def _from_zone(seconds: np.ndarray, zone: str, side: str) -> np.ndarray:
     """UTC for local times. `side` chooses between the two offsets around a change of clocks."""
     local = pa.array(seconds, pa.timestamp("s"))
-    return numbers_of(pc.assume_timezone(local, zone, ambiguous=side, nonexistent=side).view(pa.int64()))
+    result = numbers_of(
+        pc.assume_timezone(local, zone, ambiguous=side, nonexistent=side).view(pa.int64())
+    ).copy()
+    late = (seconds >= _YEAR_2038) & (seconds < _YEAR_10000)
+    if late.any():  # Arrow knows no change of clocks after 2037.
+        distinct, index = np.unique(seconds[late], return_inverse=True)
+        rules, fold = ZoneInfo(zone), int(side == "latest")
+        offsets = [
+            rules.utcoffset(time.replace(fold=fold)) for time in distinct.astype("datetime64[s]").tolist()
+        ]
+        result[late] = seconds[late] - np.array(offsets, "timedelta64[s]").astype(np.int64)[index]
+    return result

@@ -8,7 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwright.columns.arrays import to_mask
+from shardwright.columns.batch import Spelling
+from shardwright.columns.infer import infer_type
 from shardwright.columns.literals import convert_literal, literal_type
+from shardwright.columns.number_kernel import ZERO_LED, scan_numbers
+from shardwright.columns.numbers import to_float
 from shardwright.schemas.errors import ConfigError, quote
 from shardwright.schemas.types import UNKNOWN, Feature, ValueType
 
@@ -22,6 +26,7 @@ class Condition:
     feature: Feature
     operator: str
     values: tuple[Any, ...]
+    numbers: tuple[float, ...]  # Those of the values that are numbers, if the column is text.
 
     def holds(self, column: pa.Array, source_type: pa.DataType) -> np.ndarray:
         """A missing value passes no condition but `== null`."""
@@ -37,7 +42,10 @@ class Condition:
             return to_mask(_ORDERINGS[self.operator](column, values[0]))
         if column.type == pa.float64():  # is_in tells -0.0 from 0.0.
             column, values = pc.add(column, 0.0), pc.add(values, 0.0)
-        return present & (to_mask(pc.is_in(column, values)) == (self.operator in ("==", "in")))
+        listed = to_mask(pc.is_in(column, values))
+        if self.numbers:
+            listed = listed | _equals_as_number(column, self.numbers)
+        return present & (listed == (self.operator in ("==", "in")))
 
 
 def make_condition(feature: Feature, operator: str, value: Any) -> Condition:
@@ -52,6 +60,23 @@ def make_condition(feature: Feature, operator: str, value: Any) -> Condition:
     elif name == "string" and operator in _ORDERINGS and kinds <= {"int64", "float32"}:
         # As text, "10" would be less than "9". So a cell that is no number is a bad row.
         feature = replace(feature, type=ValueType("float64"), inferred=False)
+    elif name == "string" and operator in _ORDERINGS and _spells_a_time(value):
+        feature = replace(
+            feature, type=ValueType("timestamp", unit="us", order=feature.type.order), inferred=False
+        )
+    numbers = [
+        item for item in values if name == "string" and literal_type(item).name in ("int64", "float32")
+    ]
     if name != UNKNOWN:
         values = [convert_literal(item, feature, "source.where") for item in values]
-    return Condition(feature, operator, tuple(values))
+    return Condition(feature, operator, tuple(values), tuple(float(n) for n in numbers if abs(n) < 2**53))
+
+
+def _spells_a_time(value: Any) -> bool:
+    return infer_type(pa.array([str(value)]), True, Spelling()).name in ("date", "timestamp")
+
+
+def _equals_as_number(text: pa.Array, numbers: tuple[float, ...]) -> np.ndarray:
+    """In a column of mixed text, 1.50 is still 1.5. But 007 is not 7."""
+    parsed = to_float(text, Feature("", "", ValueType("float64")), Spelling(".")).values
+    return to_mask(pc.is_in(parsed, pa.array(numbers))) & ~scan_numbers(text, ".").having(ZERO_LED)

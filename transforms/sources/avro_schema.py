@@ -47,10 +47,10 @@ def to_arrow(schema: Any, named: dict[str, Any], within: tuple[str, ...] = ()) -
             Mapped(_PRIMITIVES[schema]) if schema in _PRIMITIVES else to_arrow(named[schema], named, within)
         )
     kind, logical = schema["type"], schema.get("logicalType")
-    if logical == "decimal":
+    if logical == "decimal" and kind in ("bytes", "fixed"):
         decimal = pa.decimal128 if schema["precision"] <= 38 else pa.decimal256
         return Mapped(decimal(schema["precision"], schema.get("scale", 0)))
-    if logical in _LOGICAL:
+    if logical in _LOGICAL and kind in ("int", "long"):
         return Mapped(_LOGICAL[logical])
     if kind in ("array", "map"):
         return _collection(kind, to_arrow(schema["items" if kind == "array" else "values"], named, within))

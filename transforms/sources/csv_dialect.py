@@ -56,13 +56,13 @@ def detect_syntax(sample: bytes, final: bool, newline: int, delimiter: bytes | N
 
 def count_title_rows(rows: Sequence[Row], header: bool | None) -> int:
     """The rows above the table: blank ones, comments and titles."""
-    width = _usual_width([row for row in rows if any(row)])[0]
+    filled = [row for row in rows if any(row)]
+    width = _usual_width([row for row in filled if not row[0].startswith(b"#")] or filled)[0]
     blank = next((index for index, row in enumerate(rows) if any(row)), len(rows))
     for start in range(blank, len(rows)):
         row = rows[start]
-        is_comment = row[0].startswith(b"#") and (
-            len(row) != width or _header_votes(rows[start + 1 :])[0] > 0
-        )
+        above_a_header = header is not False and _header_votes(rows[start + 1 :])[0] > 0
+        is_comment = row[0].startswith(b"#") and (len(row) != width or above_a_header)
         is_short = sum(map(bool, row)) <= (max(width // 2, 1) if len(row) != width else width > 1)
         if any(row) and not is_comment and not is_short:
             break
@@ -90,29 +90,34 @@ def detect_header(rows: Sequence[Row]) -> tuple[bool | None, bool]:
         return not all(_is_value(cell) for cell in rows[0] if cell), False
     for_header, against = _header_votes(rows)
     if for_header or against:
-        return for_header >= against, bool(for_header and against)
+        return for_header >= against, bool(
+            for_header and (against or sum(map(_is_value, rows[0])) == for_header == 1)
+        )
     first = rows[0]
     return None, any(
         cell and cell == first[index] for row in rows[1:] for index, cell in enumerate(row[: len(first)])
     )
 
 
-def detect_decimal(rows: Rows, first: int, width: int) -> tuple[str | None, bool]:
-    """The decimal mark, if some column of numbers settles it, and whether any number reads either way."""
-    usable = np.flatnonzero(rows.width >= width)
-    marks, ambiguous = set(), False
-    for column in rows.columns(usable[usable >= first], range(width)):
+def detect_decimal(rows: Rows, width: int) -> tuple[str | None, bool]:
+    """The decimal mark, if some column of numbers settles it, and whether one has only the likes of 1.234."""
+    marks, undecided = set(), False
+    for column in rows.columns(np.flatnonzero(rows.width >= width), range(width)):
         column = column.drop_null()
         column = column.filter(~spells_missing(column))
-        for mark in ".,":
-            scan = spelled.scan_numbers(column, mark)
-            # A few cells may be junk. But 1,2 beside 1,2,3 is a list, and 1.2 beside 1.2.3 a version.
-            if scan.having(spelled.NUMBER).sum() >= 0.9 * len(column) > 0:
-                other = spelled.scan_numbers(column, "," if mark == "." else ".")
-                ambiguous |= bool(scan.seen & spelled.AMBIGUOUS)
-                if (scan.having(spelled.NUMBER) & other.having(spelled.OTHER)).any():
-                    marks.add(mark)
-    return "." if "." in marks else "," if marks else None, ambiguous
+        scans = {mark: spelled.scan_numbers(column, mark) for mark in ".,"}
+        # A few cells may be junk. But 1,2 beside 1,2,3 is a list, and 1.2 beside 1.2.3 a version.
+        numeric = [
+            m for m, scan in scans.items() if scan.having(spelled.NUMBER).sum() >= 0.9 * len(column) > 0
+        ]
+        # Points alone settle nothing for the comma: 192.168.100.200 is no number.
+        shown = {".": scans["."].having(spelled.NUMBER), ",": scans[","].having(spelled.POINTED)}
+        settled = {m for m in numeric if (shown[m] & scans[",."[m == ","]].having(spelled.OTHER)).any()}
+        marks |= settled
+        undecided |= bool(
+            numeric and not settled and scans["."].having(spelled.POINTED | spelled.AMBIGUOUS).any()
+        )
+    return "." if "." in marks else "," if marks else None, undecided
 
 
 def _usual_width(rows: Sequence[Row]) -> tuple[int, int]:
@@ -132,9 +137,12 @@ def _header_votes(rows: Sequence[Row]) -> tuple[int, int]:
     first, for_header, against = [cell.strip() for cell in rows[0]], 0, 0
     body = [[cell.strip() for cell in row] for row in rows[1:] if len(row) >= len(first) - 1]
     # pandas names columns 0, 1, 2. As data, such a row would have nothing but integers under it.
-    numbered = len(first) > 1 and first == [b"%d" % index for index in range(len(first))]
-    if numbered and not all(cell.lstrip(b"-").isdigit() for row in body for cell in row if cell):
-        return 1, 0
+    named = first[not first[0] :]  # Its index has no name.
+    numbered = len(first) > 1 and named == [b"%d" % index for index in range(len(named))]
+    if numbered and (
+        named != first or not all(cell.lstrip(b"-").isdigit() for row in body for cell in row if cell)
+    ):
+        return len(first) + 1, 0
     for index, name in enumerate(first):
         cells = [row[index] for row in body if index < len(row) and row[index].lower() not in _PLACEHOLDERS]
         if name.lower() in _PLACEHOLDERS or not cells or sum(map(_is_value, cells)) < 0.8 * len(cells):

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from shardwright.columns.batch import BadRow, Batch, Origin, Place
 from shardwright.schemas.config import Source
+from shardwright.schemas.errors import DataError
 from shardwright.schemas.types import UNKNOWN, ValueType
 from shardwright.storage.listing import InputFile
 from shardwright.transforms.sources import csv_kernels as kernels
@@ -97,6 +98,10 @@ class CsvFile(TableFile):
             )
             for row in np.flatnonzero(~fits & ~blank)
         )
+        for fault, state in zip(bad, rows.state[~fits & ~blank], strict=True):
+            # No budget covers this: there is no telling how many rows the quote has swallowed.
+            if state != kernels.WHOLE and self.top.syntax.newline in (fault.text or b""):
+                raise DataError(str(fault))
         return Batch(
             pa.record_batch(rows.columns(good, list(columns.values())), names=list(columns)),
             Origin.of(

@@ -16,6 +16,9 @@ from shardwright.transforms.sources.lines import newline_of
 from shardwright.transforms.sources.text import MAX_ROW_BYTES, UTF8, TextFile
 
 _SAMPLE_BYTES = 128 * 1024
+_SET_DECIMAL = "If that is wrong, set source.decimal"
+# All but the last of a run of comments, which would crowd the table out of the sample. The last may be a header.
+_COMMENTS = re.compile(rb"(?:#(?:[ #][^\r\n]*)?(?:\r\n|\r|\n)(?=#))*")
 _MAX_PREAMBLE_BYTES = 16 * 2**20
 
 
@@ -49,14 +52,20 @@ def read_top(text: TextFile, options: Source, like: Top | None) -> Top:
     notes = top.notes
     body = sample[len(top.preamble) :]
     if decimal is None and top.names and (top.syntax.delimiter != b"," or b'"' in body):
-        decimal, ambiguous = csv_dialect.detect_decimal(
-            Rows(read_only(body), final, top.syntax), 0, len(top.names)
+        decimal, undecided = csv_dialect.detect_decimal(
+            Rows(read_only(body), final, top.syntax), len(top.names)
         )
-        if decimal is None and like and like.syntax == top.syntax:
-            decimal = like.spelling.decimal
-        if decimal is None and ambiguous and top.syntax.delimiter == b";" and b"," not in body:
+        if decimal == "," == top.syntax.delimiter.decode():
+            decimal = None if undecided else decimal
             notes += (
-                f'{text.file.name}: 1.234 was read as a fraction. For thousands, set source.decimal to ","',
+                f"{text.file.name}: a comma in quoted numbers was read as the decimal mark. {_SET_DECIMAL}",
+            ) * (not undecided)
+        elif decimal is None and like and like.syntax == top.syntax:
+            decimal = like.spelling.decimal
+        if undecided and (decimal == "," or (decimal is None and top.syntax.delimiter == b";")):
+            meaning = "thousands, since other numbers have decimal commas" if decimal else "a fraction"
+            notes += (
+                f"{text.file.name}: the point in numbers like 1.234 was read as {meaning}. {_SET_DECIMAL}",
             )
     maybe_legacy = not options.encoding and text.encoding == UTF8 and not _proves_utf8(sample)
     return replace(top, spelling=Spelling(decimal, maybe_legacy), notes=notes)
@@ -82,6 +91,8 @@ def _detect(name: str, sample: bytes, final: bool, options: Source, like: Top | 
     start = len(codecs.BOM_UTF8) if sample.startswith(codecs.BOM_UTF8) else 0
     for _ in range(options.skip_rows or 0):
         start = sample.find(newline, start) + 1 or len(sample)
+    if options.skip_rows is None and (comments := _COMMENTS.match(sample, start)):
+        start = comments.end()
     delimiter = options.delimiter.encode() if options.delimiter else None
     if announced := re.match(rb'"?sep=([^\r\n"])"?[,;\t]*(\r\n|\r|\n)', sample[start:], re.IGNORECASE):
         delimiter, start = delimiter or announced[1], start + announced.end()
@@ -92,7 +103,7 @@ def _detect(name: str, sample: bytes, final: bool, options: Source, like: Top | 
     skipped = next((index for index, row in enumerate(cells) if any(row)), len(cells))
     if options.skip_rows is None:
         titles = csv_dialect.count_title_rows(cells, options.header)
-        if any(any(row) and not row[0].startswith(b"#") for row in cells[:titles]):
+        if any(any(row) and not row[0].startswith((b"# ", b"##")) for row in cells[:titles]):
             notes.append(
                 f"{name}: {quote(cells[skipped][0])} was taken for a title, and the table starts at line "
                 f"{sample.count(newline, 0, start + rows.offsets[titles]) + 1}. If not, set source.skip_rows"

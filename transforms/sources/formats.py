@@ -58,6 +58,9 @@ def detect_format(file: InputFile, options: Source) -> str:
     """By content where that is certain, then by extension."""
     text = open_text(file, options.encoding or "utf-8")
     head = text.head(512)[0]
+    extension = re.sub(r"\.(gz|bz2|zstd?)$", "", file.location.lower()).rpartition(".")[2]
+    if _EXTENSIONS.get(extension) == "csv" and re.match(rb"\w+[,;\t|][^\0-\10]*\Z", head):
+        return "csv"  # Even if its first column is named PAR1.
     if head[:4] in _MAGIC:
         if text.compression:
             raise DataError(
@@ -73,11 +76,12 @@ def detect_format(file: InputFile, options: Source) -> str:
             raise DataError(
                 f"{file.name}: this is {what}. Save its table as CSV, JSON Lines, Parquet or Avro"
             )
-    extension = re.sub(r"\.(gz|bz2|zstd?)$", "", file.location.lower()).rpartition(".")[2]
+    text = open_text(file, options.encoding)
+    head = text.head(8192)[0]
     looks_like_json = re.match(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*["}]', head)
     if extension in _EXTENSIONS or looks_like_json:
         return _EXTENSIONS.get(extension, "jsonl")
-    return "libsvm" if libsvm_file.looks_like_libsvm(text.head(8192)[0]) else "csv"
+    return "libsvm" if libsvm_file.looks_like_libsvm(head) else "csv"
 
 
 def first_format(inputs: Sequence[InputFile], options: Source) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from shardwright.columns import json_kernel
-from shardwright.columns.batch import Batch, Origin, Place
+from shardwright.columns.batch import Batch, Origin, Place, Spelling
 from shardwright.columns.json_text import Parsed, parse_json
 from shardwright.schemas.config import Source
 from shardwright.schemas.errors import DataError, quote
@@ -27,6 +27,7 @@ _NOT_AN_OBJECT = (
 
 @dataclass(frozen=True, kw_only=True)
 class JsonFile(LineFile):
+    decimal: str | None  # Of numbers inside strings.
     by_line: bool
     closing: bytes  # What follows the last object.
 
@@ -62,7 +63,8 @@ class JsonFile(LineFile):
         cuts = np.searchsorted(broken, [run.pieces[0] for run in runs[1:]])
         for run, bad in zip(runs, np.split(broken, cuts), strict=True):
             origin = Origin.of(self.file.location, "line", lines.numbers[run.pieces], text.take(run.pieces))
-            yield Batch(run.table, origin, run.untyped, bad=self.bad_rows(lines, bad, *_NOT_AN_OBJECT))
+            spelling = Spelling(self.decimal, pointed=run.untyped)
+            yield Batch(run.table, origin, run.untyped, spelling, self.bad_rows(lines, bad, *_NOT_AN_OBJECT))
 
 
 def describe(file: InputFile, options: Source, _like: TableFile | None) -> JsonFile:
@@ -80,6 +82,7 @@ def describe(file: InputFile, options: Source, _like: TableFile | None) -> JsonF
         newline=newline,
         start=start,
         first_line=head.count(newline, 0, start) + 1,
+        decimal=options.decimal,
         by_line=not array and not re.match(rb"\s*\{[ \t]*[\r\n]", head[start:]),
         closing=b"]" if array else b"",
     )

@@ -64,7 +64,10 @@ class ParquetFile(TableFile):
                 rows, stored, uncompressed = self.groups[group]
                 if not rows:
                     continue
-                probe = next(reader.iter_batches(_FIRST_ROWS, [group], fields, use_threads=False))
+                probe = next(
+                    reader.iter_batches(_FIRST_ROWS, [group], fields, use_threads=False), pa.record_batch({})
+                )
+                last = first + rows
                 row_bytes = max(probe.nbytes / max(len(probe), 1), uncompressed / rows, 1)
                 size = int(min(max(batch_bytes / row_bytes, 1), _MOST_BATCH_ROWS))
                 finer = in_nanoseconds and in_nanoseconds.iter_batches(
@@ -76,6 +79,8 @@ class ParquetFile(TableFile):
                     origin = Origin.counting(self.file.location, first, count)
                     yield Batch(table, origin, spelling=self.spelling, source_bytes=stored * count // rows)
                     first += count
+                if first != last:
+                    raise pa.ArrowInvalid(f"row group {group} has {rows - last + first:,} rows of {rows:,}")
 
 
 def describe(file: InputFile, options: Source, _like: TableFile | None) -> ParquetFile:
@@ -86,8 +91,8 @@ def describe(file: InputFile, options: Source, _like: TableFile | None) -> Parqu
             for index, path in enumerate(reader.reader.column_paths)
             if reader.schema.column(index).physical_type == "INT96"
         )
-    types = {field.name: flat_types(field) for field in schema}
-    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+        types = {field.name: flat_types(field) for field in schema}
+        groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
     total = sum(group.total_byte_size for group in groups) or 1
     return ParquetFile(
         file=file,
@@ -110,7 +115,7 @@ def _open(file: InputFile, int96_unit: str) -> Iterator[pq.ParquetFile]:
                 pre_buffer=False,
                 page_checksum_verification=True,
             )
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError, UnicodeDecodeError, OSError) as error:
             if getattr(error, "errno", None):
                 raise
             problem = printable(str(error).strip().splitlines()[0].rstrip("."))

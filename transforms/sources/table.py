@@ -38,7 +38,9 @@ def open_table(inputs: list[InputFile], source: Source, specs: Mapping[str, Feat
     """Reads only the tops of text files, footers, and one batch from each of a few files."""
     format_, described, notes = _describe(inputs, source)
     complete = all(table.columns is not None for table in described)
-    columns = Columns(_stated_types(described), complete, tuple(source.null_values), tuple(source.where))
+    columns = Columns(
+        _stated_types(described), complete, tuple(source.null_values), tuple(source.where), keyed=not complete
+    )
     wanted = None
     if complete:
         compared = (find_column(name, columns, "source.where") for name, _, _ in source.where)
@@ -51,7 +53,7 @@ def open_table(inputs: list[InputFile], source: Source, specs: Mapping[str, Feat
     for batch in sample:
         for name, array in zip(batch.table.schema.names, batch.table.columns, strict=True):
             seen = infer_type(
-                without_listed(array, source.null_values), name in batch.untyped, batch.spelling
+                without_listed(array, source.null_values), name in batch.untyped, batch.spelling.of(name)
             )
             types[name] = join(types.get(name, ValueType(UNKNOWN)), seen)
     if len(types) > MAX_COLUMNS:
@@ -71,7 +73,13 @@ def read_span(
         }
         if added:
             own = dict(zip(batch.table.schema.names, batch.table.columns, strict=True))
-            batch = replace(batch, table=pa.record_batch(own | added), untyped=batch.untyped.union(added))
+            spelling = replace(batch.spelling, pointed=batch.spelling.pointed.union(added))
+            batch = replace(
+                batch,
+                table=pa.record_batch(own | added),
+                untyped=batch.untyped.union(added),
+                spelling=spelling,
+            )
         yield batch
 
 
