@@ -41,12 +41,12 @@ def measure(arguments: Sequence[object], output: Path, repeats: int) -> Measured
     return Measured(statistics.median(times), min(times), max(times), peak)
 
 
-def print_table(results: Sequence[tuple[str, int, Measured]]) -> None:
-    """Each result is a program, its rows and its measurement. Ratios are to Shardwright on as many rows."""
+def print_table(results: Sequence[tuple[str, int, Measured]], against: str = "Shardwright") -> None:
+    """Each result is a program, its rows and its measurement. Ratios are to `against` on as many rows."""
     print(
-        "| program | rows | seconds | range | time against Shardwright | peak memory |\n|---|--:|--:|--:|--:|--:|"
+        f"| program | rows | seconds | range | time against {against} | peak memory |\n|---|--:|--:|--:|--:|--:|"
     )
-    baseline = {rows: result.seconds for name, rows, result in results if name == "Shardwright"}
+    baseline = {rows: result.seconds for name, rows, result in results if name == against}
     for name, rows, result in results:
         ratio = f"{result.seconds / baseline[rows]:.2f}x" if rows in baseline else ""
         cells = f"{result.seconds:.2f} | {result.fastest:.1f} to {result.slowest:.1f} | {ratio}"

@@ -28,7 +28,15 @@ def make_manifest(
     contents: Contents, folder: BuildFolder, fingerprint: str, notes: list[str]
 ) -> manifest.Manifest:
     config, packed = contents.plan.config, contents.plan.config.output.rows_per_record > 1
-    shards = [shard.model_copy(update={"path": folder.relative(shard.path)}) for shard in contents.shards]
+    shards = [
+        shard.model_copy(
+            update={
+                "path": folder.relative(shard.path),
+                "index": shard.index and folder.relative(shard.index),
+            }
+        )
+        for shard in contents.shards
+    ]
     split = manifest.Split(
         rows=sum(s.rows for s in shards), records=sum(s.records for s in shards), shards=shards
     )
@@ -82,6 +90,7 @@ def feature_entry(feature: Feature, tally: Tally, packed: bool) -> manifest.Feat
         shape=list(type_.shape) if type_.shape else None,
         unit=type_.unit,
         scale=type_.scale,
+        timezone="UTC" if type_.zoned else None,
         optional=feature.optional,
         companions=stored.companions(feature, packed, gaps=bool(statistics.get("missing_items"))),
         statistics=dict(sorted(statistics.items())),

@@ -1,7 +1,6 @@
 """The output folder: where a build is written, how it is published, and when it is removed."""
 
 import contextlib
-import json
 import pickle
 import re
 import secrets
@@ -10,13 +9,12 @@ from datetime import UTC, datetime
 from importlib import resources
 from typing import Any
 
-import pydantic
-
 from shardwright.schemas.config import PREVIOUS, Config
-from shardwright.schemas.errors import ConfigError, StorageError
-from shardwright.schemas.manifest import FORMAT_VERSION, MANIFEST_NAME, Manifest
+from shardwright.schemas.errors import ConfigError, ShardwrightError, StorageError
+from shardwright.schemas.manifest import MANIFEST_NAME, Manifest
 from shardwright.schemas.tfmd import schema_text
 from shardwright.storage import files
+from shardwright.storage.datasets import DamagedManifestError, find_dataset
 from shardwright.storage.listing import list_names
 
 _BUILDS, _CURRENT, _PROTO = "builds", "current", "sparse_example.proto"
@@ -50,6 +48,9 @@ class BuildFolder:
         # new build is published, where it would otherwise go on with that build's records.
         return files.join(self.location, "data", split, f"part-{self.id}")
 
+    def index_folder(self, split: str) -> str:
+        return files.join(self.location, "index", split)
+
     def work_file(self, name: str) -> str:
         """For what passes between the launcher and the workers. It is gone before publishing."""
         return files.join(self.location, "work", name)
@@ -65,7 +66,7 @@ class BuildFolder:
 
     def start_pass(self) -> None:
         """Clears what an earlier pass wrote."""
-        for name in ("data", "rejected"):
+        for name in ("data", "index", "rejected"):
             files.remove_folder(files.join(self.location, name))
         files.make_folder(self.work_file(""))
 
@@ -77,6 +78,8 @@ class BuildFolder:
             if files.size_of(location) != shard.bytes:
                 raise StorageError(f"{files.shown(location)}: is not as it was written. Build again")
             files.flush(location)
+            if shard.index:
+                files.flush(files.join(self.output, shard.index))
         if manifest.holds_examples:
             schema = "schema.pbtxt", schema_text(manifest).encode()
         else:
@@ -95,7 +98,7 @@ class BuildFolder:
 
     def discard(self) -> None:
         """Removes the build, unless it got as far as being published."""
-        with contextlib.suppress(StorageError, ConfigError):
+        with contextlib.suppress(ShardwrightError):
             current = published_manifest(self.output)
             if current is None or current.build != self.id:
                 files.remove_folder(self.location)
@@ -115,18 +118,15 @@ def published_manifest(output: str) -> Manifest | None:
     location = files.join(output, MANIFEST_NAME)
     if files.size_of(location) is None:
         return None
-    content = files.read_bytes(location)
-    if b'"shardwright_version"' not in content and not _build_ids(output):
+    if b'"shardwright_version"' not in files.read_bytes(location) and not _build_ids(output):
         raise ConfigError(
             f"{files.shown(location)}: Shardwright did not write this. Choose another output path"
         )
     try:
-        version = json.loads(content)["format_version"]
-        if version > FORMAT_VERSION:
-            raise ConfigError(f"{files.shown(location)}: has format version {version}. Upgrade Shardwright")
-        return Manifest.model_validate_json(content)
-    except (ValueError, KeyError, TypeError, pydantic.ValidationError):
+        published = find_dataset(output)
+    except DamagedManifestError:
         return None
+    return published.manifest if published else None
 
 
 def vocabulary_source(config: Config) -> tuple[str, Manifest] | None:

@@ -16,7 +16,7 @@ def recorded_config(config: Config) -> dict[str, Any]:
     """The config as the manifest holds it. The runner's options are left out: they may hold secrets."""
     unused = {"shard_size_mb"} if config.output.num_shards else set()
     exclude: Any = {"runner": {"options"}, "output": unused}
-    recorded = config.model_dump(by_alias=True, exclude_none=True, exclude=exclude)
+    recorded = config.model_dump(by_alias=True, exclude_none=True, exclude=exclude, warnings=False)
     recorded["features"] = {
         name: {"type": spec.type, **spec.model_dump(by_alias=True, exclude_defaults=True)}
         for name, spec in config.features.items()

@@ -60,4 +60,5 @@ def _write(blocks: beam.PCollection, plan: Plan, folder: BuildFolder) -> beam.PC
         num_shards=output.num_shards,
         shard_size_mb=None if output.num_shards else output.shard_size_mb,
         compression=output.compression,
+        index_folder=folder.index_folder(TRAIN) if output.compression == "none" else None,
     )

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_
 from shardwright.schemas.errors import ConfigError, printable, quote, suggest
 from shardwright.schemas.types import MAX_DECIMAL_DIGITS, TimeUnit, TypeName
 
-Format = Literal["csv", "parquet", "jsonl", "avro", "libsvm", "mtx", "npz"]
+Format = Literal["csv", "parquet", "jsonl", "avro", "libsvm", "mtx", "npz", "tfrecord"]
 Compression = Literal["none", "gzip", "zlib"]
 Operator = Literal["==", "!=", "<", "<=", ">", ">=", "in", "not in"]
 WILDCARD = "*"

@@ -1,10 +1,11 @@
 """`manifest.json`: what a build holds. `docs/format.md` describes each field."""
 
-from typing import Any
+from typing import Any, Literal
 
 import pydantic
 
 from shardwright.schemas.stored import Kind
+from shardwright.schemas.types import Feature, ValueType
 
 FORMAT_VERSION = 1
 MANIFEST_NAME = "manifest.json"
@@ -23,6 +24,8 @@ class Shard(_Model):
     records: int
     bytes: int
     crc32c: int
+    index: str | None = None
+    short_records: list[tuple[int, int]] | None = None  # Packed records that are not full, and their rows.
 
 
 class Split(_Model):
@@ -60,9 +63,18 @@ class FeatureEntry(_Model):
     shape: list[int] | None = None
     unit: str | None = None
     scale: int | None = None
+    timezone: Literal["UTC"] | None = None
     optional: bool
     companions: list[str]
     statistics: dict[str, int | float]
+
+    @property
+    def value_type(self) -> ValueType:
+        shape, depth = tuple(self.shape) if self.shape else None, 1 if self.shape else self.list_depth
+        return ValueType(self.type, depth, shape, self.unit, self.scale, zoned=bool(self.timezone))
+
+    def feature(self, name: str) -> Feature:
+        return Feature(name, self.column, self.value_type, required=not self.optional)
 
 
 class SparseEntry(_Model):

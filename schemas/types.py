@@ -1,6 +1,6 @@
 """Feature types, and how two of them combine."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
 TypeName = Literal["int64", "bool", "float32", "float64", "decimal", "string", "bytes", "timestamp", "date"]
@@ -33,6 +33,8 @@ class ValueType:
     unit: str | None = None
     scale: int | None = None
     order: str | None = None
+    # Whether the source's times carry a zone. It changes no stored value, so it never calls for widening.
+    zoned: bool = field(default=False, compare=False)
 
     @property
     def element(self) -> "ValueType":

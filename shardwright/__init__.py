@@ -1,4 +1,4 @@
-"""Shardwright builds sharded TFRecord datasets from tables.
+"""Shardwright builds sharded TFRecord datasets, and reads them back.
 
 The names in `__all__`, here and in `shardwright.transforms`, are public. Every other module is private.
 """
@@ -10,12 +10,33 @@ from shardwright.schemas.errors import ConfigError, DataError, ShardwrightError,
 
 if TYPE_CHECKING:
     from shardwright.pipelines.build import BuildResult, build
+    from shardwright.pipelines.write import write
+    from shardwright.reading.dataset import Dataset, open_dataset
+    from shardwright.reading.split import Split
 
 __version__ = "0.1.0"
-__all__ = ["BuildResult", "ConfigError", "DataError", "ShardwrightError", "StorageError", "build"]
+__all__ = [
+    "BuildResult",
+    "ConfigError",
+    "DataError",
+    "Dataset",
+    "ShardwrightError",
+    "Split",
+    "StorageError",
+    "build",
+    "open_dataset",
+    "write",
+]
 
 # Loaded on first use, so that `import shardwright` and `--help` stay instant.
-_MODULES = {"BuildResult": "pipelines.build", "build": "pipelines.build"}
+_MODULES = {
+    "BuildResult": "pipelines.build",
+    "build": "pipelines.build",
+    "write": "pipelines.write",
+    "Dataset": "reading.dataset",
+    "open_dataset": "reading.dataset",
+    "Split": "reading.split",
+}
 
 
 def __getattr__(name: str) -> Any:

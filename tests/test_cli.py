@@ -162,6 +162,7 @@ def test_a_stopped_build_cleans_up(stop):
     [
         (["--help"], {"apache_beam", "tensorflow", "numba", "pyarrow", "pydantic"}),
         (["convert", "in.csv", "-o", "out"], {"apache_beam", "tensorflow", "numba", "pyarrow"}),
+        (["inspect", "out"], {"apache_beam", "tensorflow", "numba", "pyarrow"}),
         (["init", "in.csv"], {"apache_beam", "tensorflow"}),
         (["convert", "in.csv", "-o", "new"], {"tensorflow"}),
     ],

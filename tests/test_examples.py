@@ -3,6 +3,8 @@
 import re
 import runpy
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -40,4 +42,4 @@ def test_the_python_in_a_page_runs(page):
         sw.build(config)
     snippets = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
     assert snippets
-    runpy.run_path(str(save("\n".join(snippets), "snippets.py")), run_name="__main__")
+    assert subprocess.run([sys.executable, save("\n".join(snippets), "snippets.py")]).returncode == 0

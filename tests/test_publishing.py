@@ -25,7 +25,13 @@ def test_the_folder_and_its_manifest():
     shard = f"builds/{build_id}/data/train/part-{build_id}-00000-of-00001.tfrecord"
     assert (manifest, manifest["format_version"], result.status) == (result.manifest, 1, "built")
     assert {str(path.relative_to("out")) for path in Path("out").rglob("*") if path.is_file()} == {
-        *("manifest.json", f"builds/{build_id}/manifest.json", f"builds/{build_id}/schema.pbtxt", shard)
+        *(
+            shard.replace("/data/", "/index/") + ".idx",
+            "manifest.json",
+            f"builds/{build_id}/manifest.json",
+            f"builds/{build_id}/schema.pbtxt",
+            shard,
+        )
     }
     assert (os.readlink("out/current"), manifest["splits"]["train"]["shards"][0]["path"]) == (
         f"builds/{build_id}",

@@ -13,11 +13,13 @@ from typing import NamedTuple
 from shardwright.records.compression import compressor, decompressed
 from shardwright.records.crc import crc32c
 from shardwright.records.framing import Frames, runs
+from shardwright.records.index import index_lines
 from shardwright.schemas.manifest import Shard
 from shardwright.storage import files
 
 # A task aims at one shard, from an estimate. This much over is better than a second, tiny shard.
 OVERSHOOT = 1.25
+INDEX_SUFFIX = ".idx"
 _READ_BYTES = 2**18
 
 
@@ -54,27 +56,41 @@ def rows_in(start: int, stop: int, rows: int, rows_per_record: int) -> int:
 
 
 class ShardWriter:
-    """Writes one TFRecord file, and keeps its counts and checksum."""
+    """Writes one TFRecord file and, beside it, perhaps its index. It keeps the counts and the checksum."""
 
-    def __init__(self, location: str, compression: str) -> None:
+    def __init__(self, location: str, compression: str, indexed: bool) -> None:
         self.location = location
         self.size = 0  # Before compression.
         self._file, self._compressor = files.Writer(location), compressor(compression)
+        self._index = files.Writer(location + INDEX_SUFFIX) if indexed else None
         self._rows = self._records = self._stored = self._crc = 0
+        self._short: list[tuple[int, int]] = []
 
-    def write(self, frames: Frames, rows: int) -> None:
+    def write(self, frames: Frames, rows: int, rows_per_record: int) -> None:
         data = frames.data.data
         self._store(self._compressor.compress(data) if self._compressor else data)
+        if self._index:
+            self._index.write(index_lines(self.size + frames.offsets))
         self.size += len(data)
         self._rows += rows
         self._records += len(frames)
+        if rows % rows_per_record:
+            self._short.append((self._records - 1, rows % rows_per_record))
 
     def close(self) -> Shard:
         with contextlib.closing(self._file):
+            if self._index:
+                self._index.close()
             if self._compressor:
                 self._store(self._compressor.flush())
         return Shard(
-            path=self.location, rows=self._rows, records=self._records, bytes=self._stored, crc32c=self._crc
+            path=self.location,
+            rows=self._rows,
+            records=self._records,
+            bytes=self._stored,
+            crc32c=self._crc,
+            index=self.location + INDEX_SUFFIX if self._index else None,
+            short_records=self._short or None,
         )
 
     def _store(self, data: bytes | memoryview) -> None:
@@ -86,7 +102,8 @@ class ShardWriter:
 class PieceWriter:
     """Writes the blocks of one bundle to pieces in `folder`."""
 
-    def __init__(self, folder: str, compression: str, shard_bytes: int) -> None:
+    def __init__(self, folder: str, compression: str, shard_bytes: int, indexed: bool) -> None:
+        self._indexed = indexed
         self._folder, self._compression, self._shard_bytes = folder, compression, shard_bytes
         self._name = uuid.uuid4()
         self._pieces: list[Piece] = []
@@ -105,11 +122,11 @@ class PieceWriter:
                 self._finish_piece()
             if not self._writer:
                 location = files.join(self._folder, f"{self._name.hex}-{len(self._pieces)}")
-                self._writer = ShardWriter(location, self._compression)
+                self._writer = ShardWriter(location, self._compression, self._indexed)
             rows = rows_in(start, stop, block.rows, block.rows_per_record)
             where = self._writer.location, self._writer.size, len(frames.data)
             self._extents.append(Extent((*order, start), *where, len(frames), rows, block.rows_per_record))
-            self._writer.write(frames, rows)
+            self._writer.write(frames, rows, block.rows_per_record)
 
     def close(self) -> list[Piece]:
         self._finish_piece()

@@ -62,15 +62,12 @@ def by_count(extents: Iterable[Extent], count: int) -> list[list[Cut]]:
 
 
 def assemble(
-    cuts: Sequence[Cut], piece_compression: str, scratch: str, location: str, compression: str
+    cuts: Sequence[Cut], piece_compression: str, scratch: str, compression: str, indexed: bool
 ) -> Shard:
-    """Writes a shard. The pieces stay, so this can be repeated."""
+    """Writes a shard into `scratch`. The pieces stay, so this can be repeated."""
     reader = PieceReader(piece_compression)
-    writer = ShardWriter(files.join(scratch, uuid.uuid4().hex), compression)
+    writer = ShardWriter(files.join(scratch, uuid.uuid4().hex), compression, indexed)
     for extent, start, stop in cuts:
-        writer.write(
-            reader.read(extent).slice(start, stop), rows_in(start, stop, extent.rows, extent.rows_per_record)
-        )
-    shard = writer.close()
-    files.rename(shard.path, location)
-    return shard.model_copy(update={"path": location})
+        rows = rows_in(start, stop, extent.rows, extent.rows_per_record)
+        writer.write(reader.read(extent).slice(start, stop), rows, extent.rows_per_record)
+    return writer.close()

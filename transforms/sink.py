@@ -13,19 +13,20 @@ from apache_beam.io.filesystem import CompressionTypes
 
 from shardwright.schemas.config import Output, validate
 from shardwright.schemas.config_file import absolute
-from shardwright.schemas.errors import DataError
+from shardwright.schemas.errors import ConfigError, DataError
 from shardwright.schemas.manifest import Shard
 from shardwright.storage import files
 from shardwright.transforms import shards
 from shardwright.transforms.monitor import Monitor
-from shardwright.transforms.pieces import Extent, Piece, PieceWriter, RecordBlock
+from shardwright.transforms.pieces import INDEX_SUFFIX, Extent, Piece, PieceWriter, RecordBlock
 from shardwright.transforms.spread import Spread
 
 
 class WriteFramedTFRecord(beam.io.WriteToTFRecord):
     """Writes blocks from `EncodeExamples` to `PREFIX-00000-of-00004SUFFIX`, in input order.
 
-    The keywords are those of the config's `output` section. The result has an element for each shard,
+    The keywords are those of the config's `output` section, and `index_folder` gets an offset index
+    for each shard. The result has an element for each shard,
     with its `path`, `rows`, `records`, `bytes` and `crc32c`.
     """
 
@@ -37,6 +38,7 @@ class WriteFramedTFRecord(beam.io.WriteToTFRecord):
         num_shards: int | None = None,
         shard_size_mb: float | None = None,
         compression: str = "none",
+        index_folder: str | os.PathLike[str] | None = None,
     ) -> None:
         options = {
             "num_shards": num_shards or None,
@@ -46,7 +48,10 @@ class WriteFramedTFRecord(beam.io.WriteToTFRecord):
         output = validate(Output, {"path": file_path_prefix, **options}, "WriteFramedTFRecord")
         prefix = absolute(output.path, os.getcwd())
         super().__init__(prefix, file_name_suffix=file_name_suffix)
-        self._sink = _FramedSink(prefix, file_name_suffix, output)
+        if index_folder and compression != "none":
+            raise ConfigError("WriteFramedTFRecord: only uncompressed shards can have an index")
+        indexes = absolute(os.fspath(index_folder), os.getcwd()) if index_folder else None
+        self._sink = _FramedSink(prefix, file_name_suffix, output, indexes)
 
     def expand(self, blocks: beam.PCollection) -> beam.PCollection:
         sink = self._sink
@@ -73,12 +78,12 @@ class _FramedSink(FileBasedSink):
     are then assembled in parallel.
     """
 
-    def __init__(self, prefix: str, suffix: str, output: Output) -> None:
+    def __init__(self, prefix: str, suffix: str, output: Output, index_folder: str | None) -> None:
         # Beam's own num_shards would shuffle every element, from a random start.
         super().__init__(
             prefix, beam.coders.BytesCoder(), suffix, compression_type=CompressionTypes.UNCOMPRESSED
         )
-        self.monitor = Monitor()
+        self.monitor, self._index_folder = Monitor(), index_folder
         self._scratch = files.join(posixpath.dirname(prefix), f"beam-temp-{uuid.uuid4().hex}")
         self._count, self._shard_bytes = output.num_shards, max(int(output.shard_size_mb * 10**6), 1)
         self._compression = output.compression
@@ -86,11 +91,15 @@ class _FramedSink(FileBasedSink):
         self._piece_compression = "none" if output.num_shards else output.compression
 
     def initialize_write(self) -> str:
-        files.make_folder(self._scratch)
+        for folder in filter(None, (self._scratch, self._index_folder)):
+            files.make_folder(folder)
         return self._scratch
 
     def open_writer(self, _scratch: str, _uid: str) -> "_Writer":
-        return _Writer(PieceWriter(self._scratch, self._piece_compression, self._shard_bytes), self.monitor)
+        pieces = PieceWriter(
+            self._scratch, self._piece_compression, self._shard_bytes, bool(self._index_folder)
+        )
+        return _Writer(pieces, self.monitor)
 
     def pre_finalize(self, _scratch: str, _results: Any) -> None:
         return None
@@ -114,9 +123,7 @@ class _FramedSink(FileBasedSink):
                 else None
             )
             if piece and cuts == [shards.Cut(extent, 0, extent.records) for extent in piece.extents]:
-                if files.size_of(piece.file.path) is not None or files.size_of(location) != piece.file.bytes:
-                    files.rename(piece.file.path, location)  # Otherwise an earlier attempt has done it.
-                yield json.dumps({"number": number, "done": {**piece.file.model_dump(), "path": location}})
+                yield json.dumps({"number": number, "done": self._moved(piece.file, location).model_dump()})
             else:
                 yield json.dumps({"number": number, "location": location, "cuts": cuts})
 
@@ -127,9 +134,21 @@ class _FramedSink(FileBasedSink):
                 yield Shard(**plan["done"])
             elif not self.monitor.discarding:
                 cuts = [shards.Cut(Extent(*extent), start, stop) for extent, start, stop in plan["cuts"]]
-                yield shards.assemble(
-                    cuts, self._piece_compression, self._scratch, plan["location"], self._compression
+                indexed = bool(self._index_folder)
+                shard = shards.assemble(
+                    cuts, self._piece_compression, self._scratch, self._compression, indexed
                 )
+                yield self._moved(shard, plan["location"])
+
+    def _moved(self, shard: Shard, location: str) -> Shard:
+        index = self._index_folder and files.join(
+            self._index_folder, posixpath.basename(location) + INDEX_SUFFIX
+        )
+        for source, target in ((shard.index, index), (shard.path, location)):
+            # If only the target is there, an earlier attempt has moved it.
+            if source and target and (files.size_of(source) is not None or files.size_of(target) is None):
+                files.rename(source, target)
+        return shard.model_copy(update={"path": location, "index": index})
 
     def clean_up(self, _once: bytes, written: list[Shard]) -> Iterator[Shard]:
         files.remove_folder(self._scratch)

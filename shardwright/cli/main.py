@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 import signal
 import sys
 import time
@@ -11,7 +12,7 @@ from typing import Any, NoReturn
 import click
 
 import shardwright
-from shardwright.schemas.errors import ConfigError, ShardwrightError, printable, quote
+from shardwright.schemas.errors import ConfigError, DataError, ShardwrightError, printable, quote
 
 _BEAM_ARGS, _DEBUG = "shardwright.beam_args", "shardwright.debug"
 _INTERRUPTED = 130
@@ -98,7 +99,7 @@ _build_options = _options(
 @click.group(params=[_debug_option()], context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(shardwright.__version__, prog_name="shardwright")
 def cli() -> None:
-    """Build sharded TFRecord datasets from tables and sparse interaction logs.
+    """Build sharded TFRecord datasets from tables and sparse interaction logs, and look inside them.
 
     Exit status: 0 done or up to date, 2 usage or config, 3 data, 4 storage, 1 anything else.
     """
@@ -154,6 +155,72 @@ def check(config: str, sets: tuple[str, ...], vars_: tuple[str, ...], as_json: b
     for note in trial.notes:
         click.echo(f"note: {note}", err=True)
     click.echo(json.dumps(summary.trial_object(trial)) if as_json else summary.trial_text(trial))
+
+
+@cli.command(cls=_Command)
+@click.argument("dataset")
+@_json_option
+def inspect(dataset: str, as_json: bool) -> None:
+    """Show a dataset's splits, shards, types, missing shares and ranges."""
+    from shardwright.cli.inspection import inspection_text
+    from shardwright.schemas.config_file import absolute
+    from shardwright.storage.datasets import find_dataset
+
+    if published := find_dataset(absolute(dataset, os.getcwd())):
+        found = json.loads(published.manifest.to_json())
+    else:
+        from shardwright.cli.look import foreign_object
+
+        found = foreign_object(shardwright.open_dataset(dataset))
+    click.echo(json.dumps(found) if as_json else inspection_text(found))
+
+
+@cli.command(cls=_Command)
+@click.argument("dataset")
+@click.option("--split", metavar="NAME", help="The split to read. Default: the first.")
+@click.option("-n", "count", type=click.IntRange(0), default=10, show_default=True, help="The rows to print.")
+def head(dataset: str, split: str | None, count: int) -> None:
+    """Print the first rows, decoded, as JSON Lines."""
+    from shardwright.cli.look import head_lines
+
+    for line in head_lines(_splits(dataset, split)[0], count):
+        click.echo(line)
+
+
+@cli.command(cls=_Command)
+@click.argument("dataset")
+def verify(dataset: str) -> None:
+    """Read every record, and check it against the manifest."""
+    from shardwright.cli.summary import counted
+    from shardwright.reading.verify import verify as verify_files
+
+    opened, results = shardwright.open_dataset(dataset), []
+    for result in verify_files(opened):
+        results.append(result)
+        if result.problem:
+            click.echo(result.problem, err=True)
+    if damaged := sum(bool(result.problem) for result in results):
+        raise DataError(f"{counted(damaged, 'file')} failed the check")
+    checked = "checksums, counts, indexes, types and shapes" if opened.manifest else "frames and checksums"
+    records = counted(sum(result.records for result in results), "record")
+    click.echo(f"OK: {records} in {counted(len(results), 'file')}. Checked their {checked}.")
+
+
+@cli.command(cls=_Command)
+@click.argument("dataset")
+@click.option("--split", metavar="NAME", help="The split to list. Default: all.")
+def files(dataset: str, split: str | None) -> None:
+    """Print the shards' paths or URLs, one a line."""
+    for location in (location for each in _splits(dataset, split) for location in each.files):
+        click.echo(printable(location))
+
+
+def _splits(dataset: str, name: str | None) -> list[Any]:
+    opened = shardwright.open_dataset(dataset)
+    try:
+        return [opened[name]] if name else list(opened.values())
+    except KeyError as error:
+        raise ConfigError(error.args[0]) from None
 
 
 def _load(config: Any, sets: tuple[str, ...], vars_: tuple[str, ...]) -> Any:

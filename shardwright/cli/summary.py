@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from shardwright.schemas.errors import printable
 from shardwright.schemas.manifest import FeatureEntry, Manifest
-from shardwright.schemas.types import ValueType
 from shardwright.storage import files
 
 if TYPE_CHECKING:
@@ -58,7 +57,7 @@ def build_text(result: "BuildResult", seconds: float) -> str:
         ("source", _source(first.format, first.settings, [item.bytes for item in manifest.inputs])),
         ("rows", ", ".join(counts)),
     ]
-    lines += _matrix(manifest)
+    lines += matrix_lines(manifest)
     current = files.join(path, "current" if files.is_local(result.path) else f"builds/{manifest.build}")
     for name, split in manifest.splits.items():
         details = [counted(len(split.shards), "shard"), size_text(sum(shard.bytes for shard in split.shards))]
@@ -73,7 +72,7 @@ def build_text(result: "BuildResult", seconds: float) -> str:
     return "\n".join([f"Built {path} in {seconds:.1f} s", *body])
 
 
-def _matrix(manifest: Manifest) -> list[tuple[str, str]]:
+def matrix_lines(manifest: Manifest) -> list[tuple[str, str]]:
     if not (manifest.shape and manifest.interactions):
         return []
     (height, width), found = manifest.shape, manifest.interactions
@@ -125,7 +124,7 @@ def _source(format_: str, settings: Mapping[str, Any], sizes: Sequence[int]) -> 
 
 
 def _features(features: Mapping[str, FeatureEntry], rows: int, most: int) -> list[str]:
-    shown = [(printable(name), _type_text(entry), entry) for name, entry in list(features.items())[:most]]
+    shown = [(printable(name), str(entry.value_type), entry) for name, entry in list(features.items())[:most]]
     name_width = min(max((len(name) for name, _, _ in shown), default=0), 40)
     type_width = max((len(type_) for _, type_, _ in shown), default=0)
     lines = []
@@ -139,8 +138,3 @@ def _features(features: Mapping[str, FeatureEntry], rows: int, most: int) -> lis
     if len(features) > most:
         lines.append(f"and {len(features) - most:,} more: see manifest.json")
     return [f"  {'features' if index == 0 else '':<9} {line}" for index, line in enumerate(lines)]
-
-
-def _type_text(entry: FeatureEntry) -> str:
-    shape = tuple(entry.shape) if entry.shape else None
-    return str(ValueType(entry.type, entry.list_depth, shape, entry.unit, entry.scale))

@@ -184,7 +184,8 @@ def _declared(name: str, spec: FeatureSpec, source: ValueType) -> ValueType:
         return ValueType("date", order=order)
     if spec.type == "timestamp":
         unit = spec.unit or (source.unit if source.name == "timestamp" else "us")
-        return ValueType("timestamp", unit=unit, order=order)
+        zoned = source.zoned or bool(spec.timezone) or "%z" in (spec.format or "").lower()
+        return ValueType("timestamp", unit=unit, order=order, zoned=zoned)
     if spec.type == "decimal":
         scale = source.scale if spec.scale is None else spec.scale
         if scale is None:

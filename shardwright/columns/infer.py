@@ -12,6 +12,7 @@ from shardwright.columns.arrays import is_list, peel
 from shardwright.columns.batch import Spelling
 from shardwright.columns.numbers import EXACT_IN_FLOAT32, looks_like_a_code
 from shardwright.columns.scalars import spells_missing
+from shardwright.columns.strings import as_text
 from shardwright.columns.times import order_shown
 from shardwright.schemas.types import (
     DAY_FIRST,
@@ -42,7 +43,7 @@ def stated_type(type_: pa.DataType) -> ValueType:
             return replace(inner, depth=1, shape=(type_.list_size, *(inner.shape or ())))
         return replace(inner, depth=(len(inner.shape) if inner.shape else inner.depth) + 1, shape=None)
     if pa.types.is_timestamp(type_):
-        return ValueType("timestamp", unit=type_.unit)
+        return ValueType("timestamp", unit=type_.unit, zoned=bool(type_.tz))
     if pa.types.is_duration(type_):
         return ValueType("int64", unit=type_.unit)
     if pa.types.is_decimal(type_):
@@ -56,6 +57,10 @@ def infer_type(array: pa.Array, untyped: bool, spelling: Spelling) -> ValueType:
         return stated_type(array.type)
     layers, text = peel(array)
     return replace(_text_type(text.drop_null(), spelling), depth=len(layers))
+
+
+def has_zones(text: pa.Array) -> bool:
+    return bool(times.scan_times(as_text(peel(text)[1]), False).having(times.ZONED).any())
 
 
 def _text_type(text: pa.Array, spelling: Spelling) -> ValueType:
@@ -89,4 +94,4 @@ def _time_type(scan: times.Scan) -> ValueType:
     if not scan.having(times.TIMED).any():
         return ValueType("date", order=order)
     unit = "ns" if scan.having(times.FINER_THAN_MICROSECONDS).any() else "us"
-    return ValueType("timestamp", unit=unit, order=order)
+    return ValueType("timestamp", unit=unit, order=order, zoned=bool(scan.having(times.ZONED).any()))

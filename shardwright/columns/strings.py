@@ -37,7 +37,7 @@ def to_bytes(values: pa.Array, _feature: Feature, _spelling: Spelling) -> Outcom
 
 def to_string(values: pa.Array, _feature: Feature, spelling: Spelling) -> Outcome:
     text = as_text(values)
-    if _is_utf8(text):
+    if is_utf8(text):
         return Outcome(text)
     parts = text_parts(text)
     kinds, offsets = np.zeros(len(text), np.uint8), np.zeros(len(text) + 1, np.int32)
@@ -53,7 +53,7 @@ def to_string(values: pa.Array, _feature: Feature, spelling: Spelling) -> Outcom
     )
 
 
-def _is_utf8(text: pa.Array) -> bool:
+def is_utf8(text: pa.Array) -> bool:
     offsets, data, _, _ = text_parts(text)
     if data[offsets[0] : offsets[-1]].max(initial=0) < 0x80:
         return True

@@ -1,7 +1,7 @@
 """Whole-file compression, as TensorFlow's readers expect it."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, BinaryIO
 
 from isal import isal_zlib
 
@@ -9,6 +9,7 @@ SUFFIXES = {"none": "", "gzip": ".gz", "zlib": ".deflate"}
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}
 # ISA-L's level 1 is about 15 times as fast as zlib's default, for files about 40% larger.
 _LEVEL = 1
+_READ_BYTES = 2**18
 
 
 def compressor(compression: str) -> Any:
@@ -23,3 +24,22 @@ def decompressed(chunks: Iterable[bytes], compression: str) -> Iterator[bytes]:
     for chunk in chunks:
         yield decompressor.decompress(chunk)
     yield decompressor.flush()
+
+
+class ZlibReader:
+    """A zlib stream to `readinto` from. It raises EOFError if the stream is cut short."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream, self._decompressor = stream, isal_zlib.decompressobj(_WINDOW_BITS["zlib"])
+
+    def readinto(self, target: memoryview) -> int:
+        while not self._decompressor.eof:
+            chunk = self._decompressor.unconsumed_tail or self._stream.read(_READ_BYTES)
+            if data := self._decompressor.decompress(chunk, len(target)):
+                target[: len(data)] = data
+                return len(data)
+            if not chunk and not self._decompressor.eof:
+                raise EOFError
+        if self._decompressor.unused_data or self._stream.read(1):
+            raise EOFError  # More follows the stream's end, and it would go unread.
+        return 0

@@ -1,16 +1,17 @@
 """TFRecord frames: an 8-byte length, its checksum, the payload, and the payload's checksum."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
+import pyarrow as pa
 
 from shardwright.records.crc import masked_crc
-from shardwright.records.machine import address_of, inline, kernel, load64, store32, store64
+from shardwright.records.machine import address_of, inline, kernel, load32, load64, store32, store64
 
 HEADER_SIZE, FOOTER_SIZE = 12, 4
 FRAME_OVERHEAD = HEADER_SIZE + FOOTER_SIZE
+SHORT, BAD_LENGTH, BAD_DATA = range(3)
 
 
 @dataclass(frozen=True)
@@ -22,9 +23,9 @@ class Frames:
 
     @classmethod
     def parse(cls, data: bytes, records: int) -> "Frames":
-        """Finds the records in bytes that Shardwright framed. Checksums are not verified."""
-        array, offsets = np.frombuffer(data, np.uint8), np.zeros(records + 1, np.int64)
-        if not _find_offsets(array, offsets):
+        array = np.frombuffer(data, np.uint8)
+        offsets = check_frames(array, records)[0]
+        if (len(offsets) - 1, offsets[-1]) != (records, len(data)):
             raise ValueError(f"{len(data)} bytes are not {records} framed records")
         return cls(array, offsets)
 
@@ -35,10 +36,35 @@ class Frames:
         offsets = self.offsets[start : stop + 1]
         return Frames(self.data[offsets[0] : offsets[-1]], offsets - offsets[0])
 
-    def payloads(self) -> Iterator[bytes]:
-        data, offsets = self.data.data, self.offsets.tolist()
-        for start, stop in pairwise(offsets):
-            yield bytes(data[start + HEADER_SIZE : stop - FOOTER_SIZE])
+    @classmethod
+    def join(cls, parts: Sequence["Frames"]) -> "Frames":
+        sizes = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)])
+        return cls(np.concatenate([part.data for part in parts]), np.cumsum(sizes))
+
+    def payload_array(self) -> pa.Array:
+        edges = np.column_stack([self.offsets[:-1] + HEADER_SIZE, self.offsets[1:] - FOOTER_SIZE]).ravel()
+        buffers = [None, pa.py_buffer(np.append(edges, len(self.data))), pa.py_buffer(self.data)]
+        return pa.Array.from_buffers(pa.large_binary(), len(edges), buffers).take(2 * np.arange(len(self)))
+
+    def payloads(self) -> list[bytes]:
+        return list(self.payload_array().to_pylist())
+
+
+def check_frames(data: np.ndarray, most: int) -> tuple[np.ndarray, int, int]:
+    """The offsets of up to `most` whole records with right checksums, at the start of untrusted `data`.
+
+    Also what stopped it, and the payload size that the next record claims if its length can be trusted.
+    """
+    offsets = np.zeros(min(most, len(data) // FRAME_OVERHEAD) + 1, np.int64)
+    count, status, claimed = _check_frames(np.frombuffer(data.data.toreadonly(), np.uint8), offsets)
+    return offsets[: count + 1], status, claimed
+
+
+def starts_a_frame(head: bytes) -> bool:
+    return (
+        len(head) >= HEADER_SIZE
+        and check_frames(np.frombuffer(head[:HEADER_SIZE], np.uint8), 1)[1] != BAD_LENGTH
+    )
 
 
 def runs(offsets: np.ndarray, size: int) -> Iterator[tuple[int, int]]:
@@ -59,15 +85,17 @@ def seal(frame: int, payload_size: int) -> None:
 
 
 @kernel
-def _find_offsets(data: np.ndarray, offsets: np.ndarray) -> bool:
-    position = 0
-    for record in range(1, len(offsets)):
-        room = len(data) - position - FRAME_OVERHEAD
-        if room < 0:
-            return False
-        size = load64(address_of(data) + position)
-        if not 0 <= size <= room:
-            return False
-        position += size + FRAME_OVERHEAD
-        offsets[record] = position
-    return position == len(data)
+def _check_frames(data: np.ndarray, offsets: np.ndarray) -> tuple[int, int, int]:
+    count = 0
+    while len(data) - offsets[count] >= HEADER_SIZE:
+        frame, room = address_of(data) + offsets[count], len(data) - offsets[count] - FRAME_OVERHEAD
+        size = load64(frame)
+        if load32(frame + 8) & 0xFFFFFFFF != masked_crc(frame, 8):
+            return count, BAD_LENGTH, 0
+        if not 0 <= size <= room or count + 1 == len(offsets):
+            return count, SHORT, size
+        if load32(frame + HEADER_SIZE + size) & 0xFFFFFFFF != masked_crc(frame + HEADER_SIZE, size):
+            return count, BAD_DATA, size
+        offsets[count + 1] = offsets[count] + size + FRAME_OVERHEAD
+        count += 1
+    return count, SHORT, 0

@@ -66,6 +66,13 @@ def reading(location: str) -> Iterator[BinaryIO]:
         yield stream
 
 
+@contextlib.contextmanager
+def writing(location: str) -> Iterator[BinaryIO]:
+    system, path = resolve(location)
+    with translated("write", location), system.open(path, "wb") as stream:
+        yield stream
+
+
 class Writer:
     """A new file, written from start to end."""
 
@@ -90,8 +97,8 @@ def read_bytes(location: str) -> bytes:
 
 
 def write_bytes(location: str, data: bytes) -> None:
-    with contextlib.closing(Writer(location)) as writer:
-        writer.write(data)
+    with writing(location) as stream:
+        stream.write(data)
 
 
 def replace_bytes(location: str, data: bytes, scratch: str) -> None:

@@ -13,6 +13,7 @@ from urllib.parse import unquote
 
 from shardwright.schemas.errors import StorageError
 from shardwright.storage import files
+from shardwright.storage.datasets import find_dataset
 
 _GLOB = re.compile(r"[*?\[]")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -31,18 +32,23 @@ class InputFile:
         return files.shown(self.location)
 
 
-def list_inputs(patterns: Sequence[str], excluding: str | None = None) -> list[InputFile]:
-    """The files that `patterns` name, each once: in the order given, and by name within a pattern."""
+def list_inputs(
+    patterns: Sequence[str], excluding: str | None = None, hint: str = "Check source.path"
+) -> list[InputFile]:
+    """The files that `patterns` name, each once: in the order given, and by name within a pattern.
+
+    The folder of a dataset stands for the shards of its published build.
+    """
     found: dict[str, dict[str, Any]] = {}
     roots = []
-    for pattern in patterns:
+    for pattern in (shard for given in patterns for shard in _shards_or_itself(given)):
         with files.translated("list", pattern):
             root, parts = _split(pattern)
             matches = sorted(_matches(root, _info(root), parts, excluding), key=lambda match: match[0])
         if not matches:
             problem = "no file matches" if _GLOB.search("".join(parts)) else "no such file or folder"
             problem = problem if parts else "the folder holds no data file"
-            raise StorageError(f"{files.shown(pattern)}: {problem}. Check source.path")
+            raise StorageError(f"{files.shown(pattern)}: {problem}. {hint}")
         roots.append(root)
         found.update(matches)
     shared = roots[0]
@@ -65,6 +71,14 @@ def check_unchanged(file: InputFile) -> None:
         info = _info(file.location)
     if info is None or (info["size"], _version(info)) != (file.size, file.version):
         raise StorageError(f"{file.name}: changed during the build. Build again once it is complete")
+
+
+def _shards_or_itself(pattern: str) -> list[str]:
+    if not (published := find_dataset(pattern)):
+        return [pattern]
+    return [
+        published.locate(shard.path) for split in published.manifest.splits.values() for shard in split.shards
+    ]
 
 
 def _split(pattern: str) -> tuple[str, list[str]]:

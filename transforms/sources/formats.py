@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
+from shardwright.records.framing import starts_a_frame
 from shardwright.schemas.config import Source
 from shardwright.schemas.errors import DataError
 from shardwright.storage.listing import InputFile
@@ -14,6 +15,8 @@ from shardwright.transforms.sources import (
     mtx_file,
     npz_file,
     parquet_file,
+    staged_file,
+    tfrecord_file,
 )
 from shardwright.transforms.sources.base import TableFile
 from shardwright.transforms.sources.text import open_text
@@ -27,6 +30,8 @@ DESCRIBERS: dict[str, Callable[[InputFile, Source, TableFile | None], TableFile]
     "libsvm": libsvm_file.describe,
     "mtx": mtx_file.describe,
     "npz": npz_file.describe,
+    "tfrecord": tfrecord_file.describe,
+    staged_file.FORMAT: staged_file.describe,
 }
 
 _MAGIC = {b"PAR1": "parquet", b"Obj\x01": "avro"}
@@ -61,6 +66,8 @@ def detect_format(file: InputFile, options: Source) -> str:
     extension = re.sub(r"\.(gz|bz2|zstd?)$", "", file.location.lower()).rpartition(".")[2]
     if _EXTENSIONS.get(extension) == "csv" and re.match(rb"\w+[,;\t|][^\0-\10]*\Z", head):
         return "csv"  # Even if its first column is named PAR1.
+    if starts_a_frame(head) or re.search(r"\.tfrecords?(\.(gz|deflate|zlib))?$", file.location.lower()):
+        return "tfrecord"
     if head[:4] in _MAGIC:
         if text.compression:
             raise DataError(

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from shardwright.columns.batch import Batch, Spelling
 from shardwright.columns.features import Columns, find_column, select
-from shardwright.columns.infer import infer_type
+from shardwright.columns.infer import has_zones, infer_type
 from shardwright.columns.lists import without_listed
 from shardwright.schemas.config import FeatureSpec, Source
 from shardwright.schemas.errors import ConfigError, DataError, quote_some
@@ -50,12 +50,15 @@ def open_table(inputs: list[InputFile], source: Source, specs: Mapping[str, Feat
     sample = tuple(batch for table in chosen for batch in _sample(table, wanted))
 
     types = dict(columns.types)
+    declared_times = {spec.source(name) for name, spec in specs.items() if spec.type == "timestamp"}
     for batch in sample:
         for name, array in zip(batch.table.schema.names, batch.table.columns, strict=True):
             seen = infer_type(
                 without_listed(array, source.null_values), name in batch.untyped, batch.spelling.of(name)
             )
             types[name] = join(types.get(name, ValueType(UNKNOWN)), seen)
+            if name in declared_times and (seen.zoned or (seen.name == "string" and has_zones(array))):
+                types[name] = replace(types[name], zoned=True)
     if len(types) > MAX_COLUMNS:
         raise DataError(f"{described[0].file.name}: {len(types):,} columns, and the limit is {MAX_COLUMNS:,}")
     return Table(format_, described, replace(columns, types=types), wanted, sample, tuple(notes))

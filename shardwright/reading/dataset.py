@@ -1,0 +1,119 @@
+"""Opens a dataset: a folder that Shardwright built, or TFRecord files from anywhere."""
+
+import itertools
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from shardwright.columns import vocabulary
+from shardwright.reading.schema import Schema, infer_schema
+from shardwright.reading.split import Split
+from shardwright.reading.stream import RecordFile
+from shardwright.schemas.config_file import absolute
+from shardwright.schemas.errors import ConfigError, quote, suggest
+from shardwright.schemas.manifest import TRAIN, Shard
+from shardwright.storage.datasets import Published, find_dataset, owner_of
+from shardwright.storage.listing import list_inputs
+
+# Up to this many stored bytes, the schema of other writers' files comes from every record.
+_SCAN_ALL_BYTES = 64 * 2**20
+_SAMPLED_FILES = 8
+
+Location = str | os.PathLike[str]
+
+
+class Dataset(Mapping[str, Split]):
+    """The splits of one build, by name. It goes on reading that build when a newer one is published."""
+
+    def __init__(
+        self, parts: Mapping[str, Sequence[RecordFile]], published: Published | None, scan_all: bool
+    ) -> None:
+        self._parts, self._published, self._scan_all = parts, published, scan_all
+        self._found: Schema | None = None
+        self._splits = {
+            name: Split(each, published.manifest if published else None, self._schema)
+            for name, each in parts.items()
+        }
+
+    def __getitem__(self, name: str) -> Split:
+        if name not in self._splits:
+            raise KeyError(f"there is no split {quote(name)}. {suggest(str(name), self._splits)}")
+        return self._splits[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._splits)
+
+    def __len__(self) -> int:
+        return len(self._splits)
+
+    def __repr__(self) -> str:
+        return f"<shardwright.Dataset with the splits {list(self)}>"
+
+    @property
+    def manifest(self) -> dict[str, Any] | None:
+        """`manifest.json`, or None for files from another writer."""
+        return json.loads(self._published.manifest.to_json()) if self._published else None
+
+    def feature_spec(self) -> dict[str, Any]:
+        """What `tf.io.parse_example` needs to parse the records."""
+        from shardwright.reading.tf_parse import feature_spec
+
+        return feature_spec(self._schema())
+
+    def vocabulary(self, name: str) -> list[Any]:
+        """The tokens of "row" or "col" in index order, with None at reserved indices."""
+        known = self._vocabularies()
+        if name not in known:
+            raise ConfigError(
+                f"there is no vocabulary {quote(name)}. {suggest(name, known) if known else 'This dataset has none'}"
+            )
+        return list(vocabulary.load(known[name]).tokens.to_pylist())
+
+    def _vocabularies(self) -> dict[str, str]:
+        if not (self._published and (sparse := self._published.manifest.interactions)):
+            return {}
+        return {name: self._published.locate(path) for name, path in sparse.vocabularies.items()}
+
+    def _schema(self) -> Schema:
+        if self._found is None and self._published:
+            self._found = Schema.of(self._published.manifest)
+        elif self._found is None:
+            parts = self._parts[TRAIN]
+            sampled = not self._scan_all and sum(part.size for part in parts) > _SCAN_ALL_BYTES
+            chosen = parts[:: -(-len(parts) // _SAMPLED_FILES)] if sampled else parts
+            blocks = (b for part in chosen for b in itertools.islice(part.blocks(), 1 if sampled else None))
+            self._found = infer_schema(blocks, sampled)
+        return self._found
+
+
+def open_dataset(path: Location | Sequence[Location], *, scan_all: bool = False) -> Dataset:
+    """Opens an output folder, or any TFRecord files, folders and globs, which become the split "train".
+
+    The schema of large files from another writer comes from a sample, unless `scan_all` is set.
+    """
+    paths = [
+        absolute(os.fspath(each), os.getcwd())
+        for each in ([path] if isinstance(path, str | os.PathLike) else path)
+    ]
+    if not paths:
+        raise ConfigError("open_dataset needs at least one path")
+    if len(paths) == 1 and (published := find_dataset(paths[0])):
+        splits = published.manifest.splits.items()
+        parts = {name: [record_file(published, shard) for shard in split.shards] for name, split in splits}
+        return Dataset(parts, published, scan_all)
+    listed = list_inputs(paths, hint="Check the path")
+    published = owner_of(listed[0].location)
+    shards = [published and published.shard_at(file.location) for file in listed]
+    if published and all(shards):
+        return Dataset(
+            {TRAIN: [record_file(published, shard) for shard in shards if shard]}, published, scan_all
+        )
+    return Dataset(
+        {TRAIN: [RecordFile(f.location, f.size, version=f.version) for f in listed]}, None, scan_all
+    )
+
+
+def record_file(published: Published, shard: Shard) -> RecordFile:
+    index = published.locate(shard.index) if shard.index else None
+    return RecordFile(published.locate(shard.path), shard.bytes, shard, index, str(shard.crc32c))

@@ -1,0 +1,61 @@
+"""The offset index that DALI and the `tfrecord` package read: a line `OFFSET SIZE` for each framed record."""
+
+import numpy as np
+
+from shardwright.records.machine import inline, kernel
+
+_LONGEST_LINE = 2 * 19 + 2
+_SPACE, _NEWLINE, _ZERO = b" \n0"
+
+
+def index_lines(offsets: np.ndarray) -> bytes:
+    """For the records between `offsets`, which count from the start of the file."""
+    text = np.empty(_LONGEST_LINE * len(offsets), np.uint8)
+    return text[: _write(offsets, text)].tobytes()
+
+
+def parse_index(text: bytes) -> np.ndarray | None:
+    """The offset of each record and of the file's end, or None if `text` is not an index of adjoining records."""
+    offsets = np.zeros(text.count(b"\n") + 1, np.int64)
+    return offsets if _read(np.frombuffer(text, np.uint8), offsets) else None
+
+
+@inline
+def _put(text: np.ndarray, position: int, value: int, after: int) -> int:
+    digits, rest = 1, value
+    while rest >= 10:
+        digits, rest = digits + 1, rest // 10
+    for index in range(digits):
+        text[position + digits - 1 - index], value = _ZERO + value % 10, value // 10
+    text[position + digits] = after
+    return position + digits + 1
+
+
+@kernel
+def _write(offsets: np.ndarray, text: np.ndarray) -> int:
+    position = 0
+    for record in range(len(offsets) - 1):
+        position = _put(text, position, offsets[record], _SPACE)
+        position = _put(text, position, offsets[record + 1] - offsets[record], _NEWLINE)
+    return position
+
+
+@kernel
+def _read(text: np.ndarray, offsets: np.ndarray) -> bool:
+    record = value = digits = 0
+    in_size = False
+    for byte in text:
+        if _ZERO <= byte <= _ZERO + 9 and digits < 18:
+            value, digits = value * 10 + int(byte) - _ZERO, digits + 1
+            continue
+        if (
+            not digits
+            or byte != (_NEWLINE if in_size else _SPACE)
+            or (not in_size and value != offsets[record])
+        ):
+            return False
+        if in_size:
+            offsets[record + 1] = offsets[record] + value
+            record += 1
+        value, digits, in_size = 0, 0, not in_size
+    return not digits and not in_size

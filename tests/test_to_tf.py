@@ -1,0 +1,132 @@
+"""`to_tf`: its tensors, its epochs, its caches and its shares."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import tensorflow as tf
+
+import shardwright as sw
+from tests.helpers import payloads
+from tests.tables import DECLARED, random_table
+
+
+def numbers(count, **output):
+    return sw.write(pa.table({"n": range(count)}), "out", output=output)["train"]
+
+
+def seen(dataset):
+    return [n for batch in dataset for n in batch["n"].numpy().tolist()]
+
+
+def as_stored(table, name):
+    """The column as TensorFlow should give it, with every gap filled."""
+    array = table[name].combine_chunks()
+    if pa.types.is_decimal(array.type):
+        return [int((value or 0) * 1000) for value in array.to_pylist()]
+    if pa.types.is_temporal(array.type):
+        array = array.view(pa.int32() if pa.types.is_date(array.type) else pa.int64())
+
+    def fill(value, type_):
+        if pa.types.is_fixed_size_list(type_):
+            return [fill(item, type_.value_type) for item in value or [None] * type_.list_size]
+        if pa.types.is_list(type_):
+            return [fill(item, type_.value_type) for item in value or []]
+        if type_ in (pa.string(), pa.binary()):
+            return value.encode() if isinstance(value, str) else value or b""
+        return value or 0
+
+    return [fill(value, array.type) for value in array.to_pylist()]
+
+
+@pytest.mark.parametrize("masks", [False, True])
+@pytest.mark.parametrize("rows_per_record", [1, 7])
+def test_every_type_in_graph_mode(rows_per_record, masks):
+    table = random_table(1)
+    dataset = sw.write(
+        table, "out", features=DECLARED, output={"rows_per_record": rows_per_record, "num_shards": 2}
+    )
+    batches = dataset["train"].to_tf(25, masks=masks)
+
+    @tf.function
+    def count(data):
+        return data.reduce(0, lambda total, batch: total + tf.size(batch["double"]))
+
+    assert (int(count(batches)), int(batches.cardinality())) == (60, 3)
+    assert (batches.element_spec["double"], batches.element_spec["grid"].shape[1:]) == (
+        tf.TensorSpec([None], tf.float64),
+        [2, 3],
+    )
+    found = list(batches)
+    for name in table.schema.names:
+        lists = [
+            b[name].to_list() if isinstance(b[name], tf.RaggedTensor) else b[name].numpy().tolist()
+            for b in found
+        ]
+        assert [row for rows in lists for row in rows] == as_stored(table, name), name
+        if masks and not pa.types.is_list(table[name].type):
+            assert (
+                np.concatenate([b[f"{name}/present"] for b in found]).tolist()
+                == table[name].is_valid().to_pylist()
+            )
+    parsed = tf.io.parse_example(payloads(dataset["train"].files), dataset.feature_spec())
+    assert tf.reshape(
+        getattr(parsed["int"], "flat_values", parsed["int"]), [-1]
+    ).numpy().tolist() == as_stored(table, "int")
+
+
+def test_features_label_and_weight():
+    train = sw.write(pa.table({"a": [1], "b": [2], "y": [3], "w": [0.5]}), "out")["train"]
+    inputs, label, weight = next(iter(train.to_tf(label="y", weight="w")))
+    assert (set(inputs), label.numpy().tolist(), weight.numpy().tolist()) == ({"a", "b"}, [3], [0.5])
+    assert set(next(iter(train.to_tf(features=["b"], label="y")))[0]) == {"b"}
+    with pytest.raises(sw.ConfigError, match='no feature "c"'):
+        train.to_tf(features=["c"])
+
+
+@pytest.mark.parametrize("cache", [None, "memory", "auto", "folder"])
+def test_each_epoch_holds_every_record_once_in_a_new_seeded_order(cache):
+    train = numbers(100, num_shards=3, compression="gzip")
+    dataset = train.to_tf(32, shuffle=True, seed=1, epochs=3, cache=cache)
+    found = seen(dataset)
+    epochs = [found[start : start + 100] for start in (0, 100, 200)]
+    assert (int(dataset.cardinality()), [sorted(epoch) for epoch in epochs]) == (12, [list(range(100))] * 3)
+    assert len({tuple(epoch) for epoch in epochs}) == 3
+    assert seen(train.to_tf(32, shuffle=True, seed=1, epochs=3, cache=cache)) == found
+    once = train.to_tf(32, shuffle=True, seed=2, cache=cache)
+    assert epochs[0] != seen(once) != seen(once)  # As Keras iterates it for each epoch.
+    assert seen(train.to_tf(32, cache=cache, drop_remainder=True)) == list(range(96))
+
+
+@pytest.mark.parametrize("rows_per_record", [1, 4])
+def test_shares_are_disjoint_and_complete_with_fewer_shards_than_workers(rows_per_record):
+    train = numbers(23, num_shards=2, rows_per_record=rows_per_record)
+    for workers in (5, 9):
+        shares = [seen(train.to_tf(2, worker=(index, workers))) for index in range(workers)]
+        assert [n for share in shares for n in share] == list(range(23))
+    assert sorted(seen(train.to_tf(2, worker=(0, 2), shuffle=True, cache=None))) == seen(
+        train.to_tf(2, worker=(0, 2))
+    )
+
+
+def test_an_interrupted_or_stale_cache_is_never_trusted():
+    train = numbers(50)
+    assert seen(train.to_tf(cache="cache")) == list(range(50))
+    (copy,) = Path("cache").glob("*/*")
+    copy.write_bytes(copy.read_bytes()[:100])
+    assert seen(train.to_tf(cache="cache")) == list(range(50))
+    assert seen(numbers(60).to_tf(cache="cache")) == list(range(60))
+    partly_read = numbers(70).to_tf(10, cache="memory")
+    next(iter(partly_read))
+    assert seen(partly_read) == list(range(70))
+
+
+def test_a_shard_that_loses_records_after_opening_fails_the_epoch():
+    train = numbers(10)
+    dataset = train.to_tf(1)
+    Path(train.files[0]).write_bytes(
+        Path(train.files[0]).read_bytes()[: -len(payloads(train.files)[-1]) - 16]
+    )
+    with pytest.raises(tf.errors.FailedPreconditionError):
+        list(dataset)
