@@ -51,6 +51,8 @@ def sample_notes(plan: Plan) -> list[str]:
 def _number_hint(text: pa.Array, spelling: Spelling) -> str | None:
     if not len(text):
         return None
+    if set(pc.ascii_lower(text).unique()[:3].to_pylist()) == {"yes", "no"}:
+        return "it holds only yes and no, so declare it bool to store 1 and 0"
     scan = spelled.scan_numbers(text, spelling.decimal)
     numbers = scan.having(spelled.NUMBER)
     if infer_type(text, True, spelling).name == "string" and not scan.seen & spelled.ZERO_LED:

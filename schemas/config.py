@@ -78,6 +78,7 @@ class Source(Section):
     delimiter: Annotated[str, AfterValidator(_usable_delimiter)] | None = None
     header: bool | None = None
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
+    line_end: Literal["lf", "crlf", "cr"] | None = None
     decimal: Literal[".", ","] | None = None
     skip_rows: pydantic.NonNegativeInt | None = None
     columns: Annotated[list[Name], Field(min_length=1)] | None = None

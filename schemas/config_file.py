@@ -3,8 +3,8 @@
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from shardwright.schemas.config import PREVIOUS, WILDCARD, Config, FeatureSpec, validate
@@ -13,6 +13,7 @@ from shardwright.schemas.errors import ConfigError, printable, quote
 
 ConfigLike = str | os.PathLike[str] | Mapping[str, Any]
 
+_MAX_CHARACTERS = 8_000_000
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _FEATURE_OPTIONS = {field.alias or name for name, field in FeatureSpec.model_fields.items()}
 
@@ -72,18 +73,28 @@ def parse_override(text: str) -> tuple[str, Any]:
 def _read(path: str) -> Mapping[str, Any]:
     hint = "To build from a data file, use `shardwright convert`"
     try:
-        text = Path(path).read_text(encoding="utf-8-sig")
+        with open(path, encoding="utf-8-sig") as stream:
+            text = stream.read(_MAX_CHARACTERS + 1)
     except OSError as error:
         raise ConfigError(f"{printable(path)}: can't read the config: {error.strerror}") from None
     except UnicodeDecodeError:
         raise ConfigError(f"{printable(path)}: a config must be UTF-8 text. {hint}") from None
+    if len(text) > _MAX_CHARACTERS:
+        raise ConfigError(f"{printable(path)}: a config may be {_MAX_CHARACTERS // 10**6} MB at most. {hint}")
     try:
-        tree = json.loads(text)  # JSON may be indented with tabs, which YAML refuses.
-    except ValueError:
+        tree = json.loads(text, object_pairs_hook=lambda pairs: _without_repeats(pairs, path))
+    except (ValueError, RecursionError):  # JSON is tried first since it may be indented with tabs.
         tree = parse_yaml(text, path)
     if not isinstance(tree, Mapping):
         raise ConfigError(f"{printable(path)}: expected a config with `source` and `output`. {hint}")
     return tree
+
+
+def _without_repeats(pairs: list[tuple[str, Any]], path: str) -> dict[str, Any]:
+    for key, count in Counter(key for key, _ in pairs).most_common(1):
+        if count > 1:
+            raise ConfigError(f"{printable(path)}: the key {quote(key)} appears twice")
+    return dict(pairs)
 
 
 def _copy(tree: Any) -> Any:

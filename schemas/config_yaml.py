@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import yaml
 
 from shardwright.schemas.errors import ConfigError, printable, quote
+from shardwright.schemas.types import MAX_NESTING
 
 # YAML 1.1 would turn `no` and `on` into booleans, `010` into 8 and `1:30` into 90. These are JSON's rules.
 _SCALARS = {
@@ -17,8 +18,29 @@ _SCALARS = {
 }
 
 
+MAX_VALUES = 1_000_000
+
+
+def _count_values(node: yaml.Node, known: dict[int, int], depth: int) -> int:
+    """Counts as if aliases were written out, which a few lines could make endless, without doing so."""
+    if id(node) not in known and depth <= MAX_NESTING:
+        children = node.value if isinstance(node, yaml.CollectionNode) else []
+        values = (child[1] if isinstance(child, tuple) else child for child in children)
+        known[id(node)] = 1 + sum(_count_values(value, known, depth + 1) for value in values)
+    if depth > MAX_NESTING or known[id(node)] > MAX_VALUES:
+        problem = (
+            f"a config may have {MAX_VALUES:,} values in {MAX_NESTING} levels, with its aliases written out"
+        )
+        raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+    return known[id(node)]
+
+
 class _Loader(yaml.SafeLoader):
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        _count_values(node, {}, 0)
+        return super().construct_document(node)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()

@@ -62,3 +62,8 @@ def suggest(name: str, choices: Iterable[str]) -> str:
     if nearest:
         return f"Did you mean {quote(by_folded[nearest[0]])}?"
     return f"Choose from {quote_some(by_folded.values(), 16)}"
+
+
+def too_many_columns(place: str, count: int, limit: int) -> DataError:
+    advice = "Check the delimiter and line ends or, if JSON keys are data, store them as a list of pairs"
+    return DataError(f"{place}: at least {count:,} columns, and the limit is {limit:,}. {advice}")

@@ -6,6 +6,7 @@ from typing import Any, Literal, get_args
 TypeName = Literal["int64", "bool", "float32", "float64", "decimal", "string", "bytes", "timestamp", "date"]
 TimeUnit = Literal["s", "ms", "us", "ns"]
 TIME_UNITS: tuple[str, ...] = get_args(TimeUnit)
+MAX_COLUMNS, MAX_NESTING = 50_000, 32
 MAX_DECIMAL_DIGITS = 18  # What always fits an int64.
 
 # Two names never reach a dataset.

@@ -98,6 +98,7 @@ def test_a_dict_is_not_changed_by_overrides():
         (MINIMAL, ["source.path.x=1"], "has no keys"),
         (MINIMAL, ["force"], "KEY.PATH=VALUE"),
         (MINIMAL + "output: {}", [], r'job.yaml:3: the key "output" appears twice'),
+        ('{"output": {}, "output": {}}', [], 'the key "output" appears twice'),
         ("source:\n\tpath: a", [], "job.yaml:2: .*not tabs"),
         ("features:\n  *: infer", [], r"Put \* in quotes"),
         ("a,b\n1,2\n", [], "shardwright convert"),

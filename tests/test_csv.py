@@ -2,6 +2,7 @@
 
 import bz2
 import csv
+import datetime as dt
 import gzip
 import io
 import random
@@ -237,3 +238,46 @@ def test_a_decimal_comma_does_not_reach_bracketed_lists_or_folder_names():
 def test_no_budget_covers_a_quote_that_swallows_rows():
     with pytest.raises(sw.DataError, match=r"^in\.csv:3: a quote is never closed"):
         build('a,b\n1,x\n2,"y\n' + "3,z\n" * 1000, errors={"max_bad_rows": 5})
+
+
+def test_line_ends_can_be_given_and_yes_and_no_get_a_hint():
+    result = build('a,b\r1,"x\n\n\n\n\n\n\n"\r', source={"line_end": "cr"})
+    assert (column(result, "a"), result.manifest["inputs"][0]["settings"]["line_end"]) == ([1], "cr")
+    assert "declare it bool" in notes(build("k,ok\n1,Yes\n2,no\n"))
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_a_table_in_a_random_dialect_gives_the_same_records(seed):
+    rng = random.Random(seed)
+    delimiter, ending = rng.choice([",", ";", "\t", "|", "::", ", "]), rng.choice(["\n", "\r\n", "\r"])
+    mark, quote_all = rng.choice(".,") if delimiter in ";\t|" else ".", rng.random() < 0.3
+    group = rng.choice(["", "", "," if mark == "." else "."])
+    date_format = rng.choice(["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y"])
+    missing, words = rng.choice(["", "NA", "N/A", "null"]), rng.choice([("false", "true"), ("FALSE", "TRUE")])
+    encoding = rng.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+
+    def line(cells):
+        risky = set(delimiter.strip(" ") + '"')
+        quoted = [
+            '"' + c.replace('"', '""') + '"' if c and (quote_all or risky & set(c)) else c for c in cells
+        ]
+        return delimiter.join(quoted + [""] * trailing)
+
+    trailing, lines, expected = rng.random() < 0.2, [], []
+    for n in range(25):
+        amount, day = rng.choice([None, rng.randrange(4 * 10**6) / 4]), dt.date(2024, 3, 4) + dt.timedelta(n)
+        name, flag = rng.choice(["Zoë", "a, b; c|d", '5" disk', "€ 3"]), rng.random() < 0.5
+        number = missing if amount is None else f"{amount:,.2f}".translate({44: group, 46: mark})
+        lines += [line([str(n), name, number, day.strftime(date_format), words[flag]])] + [""] * (
+            rng.random() < 0.1
+        )
+        row = {
+            "id": [n],
+            "name": [name.encode()],
+            "day": [(day - dt.date(1970, 1, 1)).days],
+            "ok": [int(flag)],
+        }
+        expected.append(row if amount is None else {**row, "amount": [amount]})
+    top = rng.choice([[], [], ["Quarterly export", ""], ["# made by a script"]])
+    text = ending.join([*top, line(["id", "name", "amount", "day", "ok"]), *lines]) + rng.choice(["", ending])
+    assert sampled(rng.choice([bytes, gzip.compress])(text.encode(encoding)), name="DATA") == (expected, [])

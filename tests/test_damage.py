@@ -124,7 +124,7 @@ def test_public_files_read_as_protobuf_reads_them(public_data, name):
             if isinstance(tensor, tf.RaggedTensor)
             else [[value] for value in tensor.numpy().tolist()]
         )
-        assert found == [row[key] for row in expected[:3]]
+        assert found == [row.get(key, [0]) for row in expected[:3]]  # A missing number is filled with 0.
 
 
 def test_records_that_are_not_examples_still_verify(public_data):

@@ -14,7 +14,13 @@ if TYPE_CHECKING:
 
 _MOST_FEATURES = 20
 # Settings that go without saying.
-_USUAL = {"compression": ("none", "null"), "encoding": ("utf-8",), "skip_rows": (0,), "decimal": (".",)}
+_USUAL = {
+    "compression": ("none", "null"),
+    "encoding": ("utf-8",),
+    "skip_rows": (0,),
+    "decimal": (".",),
+    "line_end": ("lf",),
+}
 
 
 def size_text(size: float) -> str:
@@ -116,7 +122,7 @@ def _source(format_: str, settings: Mapping[str, Any], sizes: Sequence[int]) -> 
     details = [
         ("header" if value else "no header") if key == "header" else f"{key} {json.dumps(value)}"
         for key, value in settings.items()
-        if key not in ("line_end", "shape") and value not in _USUAL.get(key, ())
+        if key != "shape" and value not in _USUAL.get(key, ())
     ]
     return f"{counted(len(sizes), format_ + ' file')}, {size_text(sum(sizes))}" + (
         f" ({', '.join(details)})" * bool(details)

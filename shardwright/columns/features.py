@@ -10,8 +10,8 @@ from shardwright.columns.nested import is_within
 from shardwright.columns.sparse_features import SparseFeature, take_apart
 from shardwright.columns.where import Condition, make_condition
 from shardwright.schemas.config import WILDCARD, FeatureSpec
-from shardwright.schemas.errors import ConfigError, printable, quote, suggest
-from shardwright.schemas.types import UNKNOWN, UNSUPPORTED, Feature, ValueType, join
+from shardwright.schemas.errors import ConfigError, printable, quote, suggest, too_many_columns
+from shardwright.schemas.types import MAX_COLUMNS, UNKNOWN, UNSUPPORTED, Feature, ValueType, join
 
 COMPARED = "\0"  # Starts the name of a feature that exists only to be compared by `where`.
 
@@ -58,6 +58,8 @@ class Conversion:
 
 
 def resolve(specs: Mapping[str, FeatureSpec], columns: Columns) -> Conversion:
+    if len(columns.types) > MAX_COLUMNS:  # JSON's keys add up over the whole input.
+        raise too_many_columns("the source", len(columns.types), MAX_COLUMNS)
     specs, sparse = take_apart(specs)
     features = tuple(_feature(*selected, columns) for selected in select(specs, columns))
     if not features and (columns.complete or WILDCARD not in specs):

@@ -8,9 +8,10 @@ first letter tells what it was: `12` becomes `"n12"`, and `"12"` becomes `"s12"`
 import numpy as np
 
 from shardwright.records.machine import address_of, copy, find, inline, kernel, load8, load32, store8, store64
+from shardwright.schemas.types import MAX_NESTING
 
 QUOTED, BARE = b"sn"
-MAX_NESTING = 32
+KEY_SLOTS = 2**20
 GROWTH, OVERHEAD = 5, 16  # The output takes at most this many bytes for each byte, and for each value.
 
 _QUOTE, _APOSTROPHE, _BACKSLASH, _COLON, _COMMA, _SPACE, _NEWLINE = b"\"'\\:, \n"
@@ -56,6 +57,14 @@ def _copy_python_string(out: int, position: int, end: int) -> int:
 
 
 @inline
+def _slot(position: int, end: int) -> int:
+    state = 0
+    while position < end:
+        state, position = (state + load8(position)) * 0x2545F4914F6CDD1D, position + 1
+    return state >> 40 & KEY_SLOTS - 1
+
+
+@inline
 def _is_json_word(position: int, end: int) -> bool:
     """true, false, a number, or one of the NaN and Infinity that Python writes."""
     size = end - position
@@ -71,7 +80,7 @@ def _is_json_word(position: int, end: int) -> bool:
 
 
 @inline
-def _tag_one(position: int, end: int, out: int, cell: bool) -> int:
+def _tag_one(position: int, end: int, out: int, cell: bool, keys: int) -> int:
     """Rewrites one object, or one list if it is a `cell`. Gives the end of the output, or 0 if it is broken."""
     position = _skip_space(position, end)
     if position == end or load8(position) != (_OPEN_LIST if cell else _OPEN_OBJECT):
@@ -92,7 +101,10 @@ def _tag_one(position: int, end: int, out: int, cell: bool) -> int:
                 return 0
             following = _skip_space(stop, end)
             store64(out, _QUOTE | QUOTED << 8)
-            out += 1 if following < end and load8(following) == _COLON else 2
+            is_key = following < end and load8(following) == _COLON
+            out += 1 if is_key else 2
+            if is_key:
+                store8(keys + _slot(position, stop), 1)
             if byte == _QUOTE:
                 copy(out, position + 1, stop - position - 2)
                 out += stop - position - 2
@@ -132,13 +144,17 @@ def tag(
     cells: bool,
     tagged: np.ndarray,
     offsets: np.ndarray,
+    keys: np.ndarray,
 ) -> None:
-    """Writes a line for each range of `data`, or nothing if it is broken. A cell becomes the key "v"."""
+    """Writes a line for each range of `data`, or nothing if it is broken. A cell becomes the key "v".
+
+    Each key sets one of the KEY_SLOTS bytes of `keys`, which counts the distinct ones, a little low.
+    """
     for index in range(len(starts)):
         line = address_of(tagged) + offsets[index]
         store64(line, _CELL_KEY)
         base = address_of(data)
-        out = _tag_one(base + starts[index], base + ends[index], line + 5 * cells, cells)
+        out = _tag_one(base + starts[index], base + ends[index], line + 5 * cells, cells, address_of(keys))
         if out:
             store8(out, _CLOSE_OBJECT if cells else _SPACE)
             store8(out + 1, _NEWLINE)

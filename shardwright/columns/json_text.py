@@ -11,7 +11,10 @@ import pyarrow.json
 from shardwright.columns import json_kernel
 from shardwright.columns.arrays import peel, scratch, text_parts, to_mask, wrap
 from shardwright.columns.nested import flatten
-from shardwright.schemas.errors import DataError
+from shardwright.schemas.errors import DataError, too_many_columns
+from shardwright.schemas.types import MAX_COLUMNS
+
+_MOST_CELLS = 2**24  # Arrow gives every key a cell in every line, however few lines have it.
 
 
 class Parsed(NamedTuple):
@@ -23,7 +26,7 @@ class Parsed(NamedTuple):
 
 
 def parse_json(
-    data: np.ndarray, starts: np.ndarray, ends: np.ndarray, cells: bool = False
+    data: np.ndarray, starts: np.ndarray, ends: np.ndarray, place: str, cells: bool = False
 ) -> Iterator[Parsed]:
     """Parses the object in each range of `data` into flat columns of text.
 
@@ -32,12 +35,20 @@ def parse_json(
     starts, ends = starts.astype(np.int64), ends.astype(np.int64)
     size = json_kernel.GROWTH * int((ends - starts).sum()) + json_kernel.OVERHEAD * (len(starts) + 1)
     tagged, offsets = scratch(size, np.uint8), np.zeros(len(starts) + 1, np.int64)
-    json_kernel.tag(data, starts, ends, cells, tagged, offsets)
+    slots = np.zeros(json_kernel.KEY_SLOTS, np.uint8)
+    json_kernel.tag(data, starts, ends, cells, tagged, offsets, slots)
+    keys = int(np.count_nonzero(slots))
+    if keys > MAX_COLUMNS:
+        raise too_many_columns(place, keys, MAX_COLUMNS)
     whole = np.diff(offsets) > 0
     if not whole.all():
         yield Parsed(np.flatnonzero(~whole))
 
-    pending = [np.flatnonzero(whole)] if whole.any() else []
+    pending = (
+        np.array_split(np.flatnonzero(whole), 1 + keys * int(whole.sum()) // _MOST_CELLS)[::-1]
+        if whole.any()
+        else []
+    )
     while pending:  # Arrow fails a run of lines as a whole, so a run that fails is halved.
         pieces = pending.pop()
         table = _parse(tagged[offsets[pieces[0]] : offsets[pieces[-1] + 1]])

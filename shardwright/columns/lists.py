@@ -42,7 +42,7 @@ def parse_text(text: pa.Array, spelling: Spelling) -> Cells:
     rows = np.flatnonzero(to_mask(text.is_valid()) & ~spells_missing(text))
     broken = np.zeros(len(text), bool)
     runs, untyped = [], True
-    for parsed in parse_json(data, offsets[rows], offsets[rows + 1], cells=True):
+    for parsed in parse_json(data, offsets[rows], offsets[rows + 1], "a list cell", cells=True):
         if parsed.table is None or parsed.table.schema.names != ["v"]:
             broken[rows[parsed.pieces]] = True
         else:

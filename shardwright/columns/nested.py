@@ -10,6 +10,7 @@ import pyarrow as pa
 from shardwright.columns.arrays import is_list, peel_one
 from shardwright.schemas.errors import DataError, quote
 from shardwright.schemas.stored import KEYS, VALUES
+from shardwright.schemas.types import MAX_NESTING
 
 _PLAIN_TYPES = {
     pa.large_string(): pa.string(),
@@ -22,6 +23,10 @@ _PLAIN_TYPES = {
 def flatten(table: pa.RecordBatch) -> pa.RecordBatch:
     columns: dict[str, pa.Array] = {}
     for name, array in zip(table.schema.names, table.columns, strict=True):
+        if _nesting(array.type) > MAX_NESTING:
+            raise DataError(
+                f"column {quote(name)} is nested more than {MAX_NESTING} levels deep. Flatten it in the source"
+            )
         for path, leaf in _leaves(name, array):
             if columns.setdefault(path, leaf) is not leaf:
                 raise DataError(f"two columns are both named {quote(path)}. Rename one in the source")
@@ -31,6 +36,13 @@ def flatten(table: pa.RecordBatch) -> pa.RecordBatch:
 def is_within(column: str, parent: str) -> bool:
     """Whether `column` came from flattening the struct or map `parent`."""
     return column.startswith((parent + ".", parent + KEYS, parent + VALUES))
+
+
+def _nesting(type_: pa.DataType) -> int:
+    depth, level = 0, [type_]
+    while level := [each.field(index).type for each in level for index in range(each.num_fields)]:
+        depth += 1
+    return depth
 
 
 def _leaves(name: str, array: pa.Array) -> Iterator[tuple[str, pa.Array]]:

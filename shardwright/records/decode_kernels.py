@@ -8,7 +8,7 @@ range that is malformed, or DONE.
 import numpy as np
 
 from shardwright.records.example_kernels import BYTES, FLOAT, INT64
-from shardwright.records.machine import inline, kernel
+from shardwright.records.machine import borrowing_kernel, inline
 
 DONE = ABSENT = -1
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
@@ -75,7 +75,7 @@ def key_hash(data: np.ndarray, start: int, stop: int) -> int:
     return state ^ state >> 15
 
 
-@kernel
+@borrowing_kernel
 def fill_slots(keys: np.ndarray, key_offsets: np.ndarray, slots: np.ndarray) -> None:
     for key in range(len(key_offsets) - 1):
         slot = key_hash(keys, key_offsets[key], key_offsets[key + 1]) & (len(slots) - 1)
@@ -84,7 +84,7 @@ def fill_slots(keys: np.ndarray, key_offsets: np.ndarray, slots: np.ndarray) -> 
         slots[slot] = key
 
 
-@kernel
+@borrowing_kernel
 def locate(
     data: np.ndarray,
     records: np.ndarray,
@@ -141,7 +141,7 @@ def locate(
     return DONE, count
 
 
-@kernel
+@borrowing_kernel
 def split_steps(data: np.ndarray, lists: np.ndarray, offsets: np.ndarray, steps: np.ndarray) -> int:
     """The ranges of the Features in each FeatureList. `steps` has room for one in every two bytes."""
     count = 0
@@ -158,7 +158,7 @@ def split_steps(data: np.ndarray, lists: np.ndarray, offsets: np.ndarray, steps:
     return DONE
 
 
-@kernel
+@borrowing_kernel
 def first_kind(data: np.ndarray, features: np.ndarray) -> int:
     """The kind of the first Feature that has one, or 0."""
     for index in range(len(features)):
@@ -170,7 +170,7 @@ def first_kind(data: np.ndarray, features: np.ndarray) -> int:
     return 0
 
 
-@kernel
+@borrowing_kernel
 def extract(
     data: np.ndarray,
     features: np.ndarray,
@@ -216,7 +216,7 @@ def extract(
     return DONE
 
 
-@kernel
+@borrowing_kernel
 def extract_sparse_examples(data: np.ndarray, records: np.ndarray, fields: np.ndarray) -> int:
     """`fields` gets each record's row index, column index and the bits of its value. It starts as zeros."""
     for record in range(len(records)):

@@ -29,7 +29,16 @@ _SEARCH_BYTES = 2**16
 _PYTHON_GROWTH = 4  # Rows pass through Python objects, which are much larger than their bytes.
 _LONG: Any = "long"
 _METADATA: Any = {"type": "map", "values": "bytes"}
-_DAMAGE = (EOFError, ValueError, IndexError, OverflowError, MemoryError, zlib.error, lzma.LZMAError)
+_DAMAGE = (
+    EOFError,
+    ValueError,
+    IndexError,
+    OverflowError,
+    MemoryError,
+    RecursionError,
+    zlib.error,
+    lzma.LZMAError,
+)
 
 
 def _snappy(block: bytes) -> bytes:

@@ -48,13 +48,13 @@ class Rows:
             pa.binary(), len(self), [None, *map(pa.py_buffer, (self.offsets, self._data))]
         )
 
-    def cells(self, row: int) -> list[bytes]:
+    def cells(self, row: int, most: int) -> list[bytes]:
         first = self._first_cell[row]
         return [
             self._data[start:stop].tobytes()
             if start >= 0
             else self._data[~start:stop].tobytes().replace(b'""', b'"')
-            for start, stop in self._cells[first : first + self.width[row]].tolist()
+            for start, stop in self._cells[first : first + min(self.width[row], most)].tolist()
         ]
 
     def columns(self, rows: np.ndarray, columns: Sequence[int]) -> list[pa.Array]:

@@ -9,6 +9,7 @@ import numpy as np
 from shardwright.columns import number_kernel as spelled
 from shardwright.columns.arrays import read_only
 from shardwright.columns.scalars import MISSING_WORDS, spells_missing
+from shardwright.schemas.types import MAX_COLUMNS
 from shardwright.transforms.sources.csv_cells import Rows, Syntax
 
 Row = Sequence[bytes]
@@ -23,7 +24,8 @@ _PLACEHOLDERS = {b"?", b"-", b".", b"none", *(word.encode() for word in MISSING_
 
 
 def first_rows(rows: Rows) -> list[Row]:
-    return [rows.cells(row) for row in range(min(len(rows), SAMPLE_ROWS))]
+    """Of rows that are too wide to build, just enough cells to show it."""
+    return [rows.cells(row, MAX_COLUMNS + 2) for row in range(min(len(rows), SAMPLE_ROWS))]
 
 
 def detect_syntax(sample: bytes, final: bool, newline: int, delimiter: bytes | None) -> Syntax:

@@ -133,7 +133,7 @@ def describe(file: InputFile, options: Source, like: TableFile | None) -> CsvFil
         "header": top.header,
         "skip_rows": top.skipped_lines,
         "decimal": top.spelling.decimal or ".",
-        "line_end": "\r\n" if top.preamble.endswith(b"\r\n") else chr(top.syntax.newline),
+        "line_end": top.line_end,
     }
     columns = dict.fromkeys(top.names, ValueType(UNKNOWN))
     return CsvFile(file=file, columns=columns, notes=top.notes, settings=settings, text=text, top=top)

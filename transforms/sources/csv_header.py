@@ -2,13 +2,15 @@
 
 import codecs
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from shardwright.columns.arrays import read_only
 from shardwright.columns.batch import Spelling
 from shardwright.schemas.config import Source
-from shardwright.schemas.errors import DataError, quote
+from shardwright.schemas.errors import DataError, quote, too_many_columns
+from shardwright.schemas.types import MAX_COLUMNS
 from shardwright.transforms.sources import csv_dialect
 from shardwright.transforms.sources.csv_cells import Rows, Syntax
 from shardwright.transforms.sources.csv_kernels import WHOLE
@@ -31,6 +33,7 @@ class Top:
     names: tuple[str, ...]
     preamble: bytes  # All that comes before the first row of data.
     notes: tuple[str, ...]
+    line_end: str = "lf"
 
     @property
     def first_line(self) -> int:
@@ -68,7 +71,9 @@ def read_top(text: TextFile, options: Source, like: Top | None) -> Top:
                 f"{text.file.name}: the point in numbers like 1.234 was read as {meaning}. {_SET_DECIMAL}",
             )
     maybe_legacy = not options.encoding and text.encoding == UTF8 and not _proves_utf8(sample)
-    return replace(top, spelling=Spelling(decimal, maybe_legacy), notes=notes)
+    crlf = sample.partition(b"\n")[0].endswith(b"\r")
+    line_end = "cr" if top.syntax.newline == ord("\r") else "crlf" if crlf else "lf"
+    return replace(top, spelling=Spelling(decimal, maybe_legacy), notes=notes, line_end=line_end)
 
 
 def _sample(text: TextFile, skipped_lines: int) -> tuple[bytes, bool]:
@@ -87,7 +92,7 @@ def _sample(text: TextFile, skipped_lines: int) -> tuple[bytes, bool]:
 
 
 def _detect(name: str, sample: bytes, final: bool, options: Source, like: Top | None) -> Top:
-    newline = newline_of(sample)
+    newline = newline_of(sample, options.line_end)
     start = len(codecs.BOM_UTF8) if sample.startswith(codecs.BOM_UTF8) else 0
     for _ in range(options.skip_rows or 0):
         start = sample.find(newline, start) + 1 or len(sample)
@@ -117,6 +122,9 @@ def _detect(name: str, sample: bytes, final: bool, options: Source, like: Top | 
     if not table or rows.state[skipped] != WHOLE:
         raise DataError(f"{name}:{skipped_lines + 1}: a quote in the first row is never closed")
 
+    if len(table[0]) > MAX_COLUMNS + 1:
+        raise too_many_columns(f"{name}:{skipped_lines + 1}", int(rows.width[skipped]), MAX_COLUMNS)
+
     header = options.header
     if header is None and options.columns:
         header = [_decode(cell).strip() for cell in table[0]] == options.columns
@@ -145,12 +153,12 @@ def _names(table: Sequence[Sequence[bytes]], header: bool) -> list[str]:
     written = [_decode(cell).strip() if header else "" for cell in first]
     written[0] = written[0].removeprefix("# ")
     names: dict[str, None] = {}
-    reserved = set(written)
+    reserved, numbers = set(written), Counter[str]()
     for index, base in enumerate(written):
-        name, number = base or f"column_{index + 1}", 1
+        name = stem = base or f"column_{index + 1}"
         while name in names or (name != base and name in reserved):
-            number += 1
-            name = f"{base or f'column_{index + 1}'}_{number}"
+            numbers[stem] += 1
+            name = f"{stem}_{numbers[stem] + 1}"
         names[name] = None
     return list(names)
 

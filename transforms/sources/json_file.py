@@ -13,6 +13,7 @@ from shardwright.columns.batch import Batch, Origin, Place, Spelling
 from shardwright.columns.json_text import Parsed, parse_json
 from shardwright.schemas.config import Source
 from shardwright.schemas.errors import DataError, quote
+from shardwright.schemas.types import MAX_NESTING
 from shardwright.storage.listing import InputFile
 from shardwright.transforms.sources.base import Span, TableFile
 from shardwright.transforms.sources.line_file import LineFile, Lines
@@ -21,7 +22,7 @@ from shardwright.transforms.sources.text import open_text
 
 _NOT_AN_OBJECT = (
     "expected one JSON object",
-    f"It must be valid, with no key twice, one kind of item in each list, and at most {json_kernel.MAX_NESTING} levels",
+    f"It must be valid, with no key twice, one kind of item in each list, and at most {MAX_NESTING} levels",
 )
 
 
@@ -53,7 +54,7 @@ class JsonFile(LineFile):
 
     def _batches(self, lines: Lines) -> Iterator[Batch]:
         parsed, none, text = (
-            list(parse_json(lines.data, lines.starts, lines.ends)),
+            list(parse_json(lines.data, lines.starts, lines.ends, self.file.name)),
             lines.starts[:0],
             lines.text(),
         )
@@ -70,7 +71,7 @@ class JsonFile(LineFile):
 def describe(file: InputFile, options: Source, _like: TableFile | None) -> JsonFile:
     text = open_text(file, options.encoding)
     head = text.head(64 * 1024)[0]
-    newline = newline_of(head)
+    newline = newline_of(head, options.line_end)
     start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
     array = re.match(rb"\s*\[(?=\s*[{\]])", head[start:])
     start += array.end() if array else 0

@@ -97,7 +97,7 @@ def describe(file: InputFile, options: Source, _like: TableFile | None) -> Libsv
         columns=None,
         settings={"compression": text.compression or "none"},
         text=text,
-        newline=newline_of(head),
+        newline=newline_of(head, options.line_end),
         start=len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0,
         first_line=1,
     )

@@ -72,8 +72,10 @@ def find_lines(data: np.ndarray, newline: int, comment: int, starts: np.ndarray,
     return lines
 
 
-def newline_of(head: bytes) -> int:
+def newline_of(head: bytes, configured: str | None) -> int:
     """A line feed, which also ends CRLF lines, unless carriage returns alone end the lines."""
+    if configured:
+        return ord("\r" if configured == "cr" else "\n")
     feeds = head.count(b"\n")
     first_feed, first_return = head.find(b"\n"), head.find(b"\r")
     returns_come_first = first_return >= 0 and (first_feed < 0 or head[first_return:first_feed].strip(b"\r"))

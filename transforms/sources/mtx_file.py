@@ -112,7 +112,11 @@ def describe(file: InputFile, options: Source, _like: TableFile | None) -> MtxFi
             raise DataError(
                 f"{file.name}:1: the {key} {quote(word)} is not supported. It can be {', '.join(_CHOICES[key])}"
             )
-    newline, sizes, dense = newline_of(head), header[2].split(), settings["storage"] == "array"
+    newline, sizes, dense = (
+        newline_of(head, options.line_end),
+        header[2].split(),
+        settings["storage"] == "array",
+    )
     line, square = head.count(newline, 0, header.start(2)) + 1, settings["symmetry"] != "general"
     numeric = len(sizes) == 3 - dense and all(size.isdigit() and len(size) < 19 for size in sizes)
     if (

@@ -11,14 +11,13 @@ from shardwright.columns.features import Columns, find_column, select
 from shardwright.columns.infer import has_zones, infer_type
 from shardwright.columns.lists import without_listed
 from shardwright.schemas.config import FeatureSpec, Source
-from shardwright.schemas.errors import ConfigError, DataError, quote_some
-from shardwright.schemas.types import UNKNOWN, ValueType, join
+from shardwright.schemas.errors import ConfigError, DataError, quote_some, too_many_columns
+from shardwright.schemas.types import MAX_COLUMNS, UNKNOWN, ValueType, join
 from shardwright.storage.files import shown
 from shardwright.storage.listing import InputFile
 from shardwright.transforms.sources.base import Span, TableFile
 from shardwright.transforms.sources.formats import DESCRIBERS, detect_format
 
-MAX_COLUMNS = 50_000
 _SAMPLED_FILES = 8
 _SAMPLE_BYTES = 2**20
 _ONLY_FOR = {**dict.fromkeys(("delimiter", "header", "skip_rows", "columns"), "csv"), "index_base": "libsvm"}
@@ -41,6 +40,8 @@ def open_table(inputs: list[InputFile], source: Source, specs: Mapping[str, Feat
     columns = Columns(
         _stated_types(described), complete, tuple(source.null_values), tuple(source.where), keyed=not complete
     )
+    if len(columns.types) > MAX_COLUMNS:
+        raise too_many_columns(described[0].file.name, len(columns.types), MAX_COLUMNS)
     wanted = None
     if complete:
         compared = (find_column(name, columns, "source.where") for name, _, _ in source.where)
@@ -59,8 +60,6 @@ def open_table(inputs: list[InputFile], source: Source, specs: Mapping[str, Feat
             types[name] = join(types.get(name, ValueType(UNKNOWN)), seen)
             if name in declared_times and (seen.zoned or (seen.name == "string" and has_zones(array))):
                 types[name] = replace(types[name], zoned=True)
-    if len(types) > MAX_COLUMNS:
-        raise DataError(f"{described[0].file.name}: {len(types):,} columns, and the limit is {MAX_COLUMNS:,}")
     return Table(format_, described, replace(columns, types=types), wanted, sample, tuple(notes))
 
 
