@@ -47,6 +47,12 @@ def build_interactions(
         raise DataError(
             f"the shape {space.shape} has indices past a SparseExample's int32. Use `layout: entries`"
         )
+    if by_line and options.layout == "sparse_example":
+        job.tell(
+            [
+                "a SparseExample has no field for the labels, so they are left out. `layout: entries` keeps them"
+            ]
+        )
     layout = make_layout(options, space, plan.conversion.stored, row_tokens)
     check_no_clash(layout.features, plan.config.output.rows_per_record > 1)
 

@@ -16,6 +16,8 @@ UNSUPPORTED = "unsupported"  # The source's type has no counterpart. It is an er
 # How a column spells dates such as 03/04/2024. EITHER: no value has told the two apart so far.
 DAY_FIRST, MONTH_FIRST, EITHER = "day first", "month first", "either"
 
+ID, TIME = "id", "time"
+
 _NUMBERS = ("int64", "decimal", "float32", "float64")  # Each holds roughly what those before it hold.
 _TIMES = ("date", "timestamp")
 
@@ -66,6 +68,7 @@ class Feature:
     format: str | None = None
     timezone: str | None = None
     unit_declared: bool = False  # Only then is a bare number taken for a time.
+    role: str | None = None  # ID or TIME. There, NaN is missing, and an inferred id keeps its spelling.
     bounds: tuple[int, int] | None = None  # For an index: the lowest and the highest that is allowed.
     type_if_empty: ValueType | None = None  # That of the default, which waits until the type is known.
 

@@ -162,6 +162,17 @@ def test_ids_of_any_type_keep_their_own_indices(ids, expected):
     ]
 
 
+@pytest.mark.parametrize("ids", [["1000", "10E2", "1e3"], ["+49", "49"], ["2020-01-01"], ["true"]], ids=str)
+def test_text_ids_keep_their_spelling(ids):
+    assert tokens(sparse("u,i,v\n" + "".join(f"{id_},1,1\n" for id_ in ids)), "row") == ids
+
+
+@pytest.mark.parametrize("name", ["u", "t"])
+def test_a_nan_id_or_time_is_missing(name):
+    with pytest.raises(sw.DataError, match=f'row 2: column "{name}": a required value is missing'):
+        sparse({"u": [1.0, 2.0], "i": [1, 1], "v": [1, 1], "t": [1.0, 2.0], name: [1.0, np.nan]}, time="t")
+
+
 @pytest.mark.usefixtures("small_batches")
 def test_a_late_id_widens_the_column():
     result = sparse("u,i,v\n" + "".join(f"{n},1,1\n" for n in range(200)) + "1.5,1,1\n")

@@ -97,6 +97,11 @@ def test_categories_lists_arrays_and_a_named_index():
             r'row 3 \(index 2\): column "x".*str "three" among int',
         ),
         (pd.DataFrame({"x": [dt.datetime(2024, 1, 1), 5]}), {}, sw.DataError, r'row 2 .*column "x"'),
+        (pd.DataFrame({"x": [dt.date(2024, 1, 1), dt.datetime(2024, 1, 1, 5)]}), {}, sw.DataError, "row 2 "),
+        (pd.DataFrame({"x": [pd.Timestamp(0), pd.Timestamp(0, tz="UTC")]}), {}, sw.DataError, "row 2 "),
+        (pd.DataFrame({"x": [1.5, None, True]}), {}, sw.DataError, "row 3 "),
+        (pd.DataFrame({"x": [[1], [1], ["a"]]}), {}, sw.DataError, "row 3 "),
+        (pd.DataFrame({"x": [1]}, pd.Index([2], name="x")), {}, sw.DataError, 'both named "x"'),
         (pd.DataFrame({"x": [1j]}), {}, sw.DataError, "complex128 can't be stored"),
         (pd.DataFrame({"x": ["1", "a"]}), {"features": {"x": "int64"}}, sw.DataError, '^row 2: column "x"'),
         (pd.DataFrame({"x": []}), {}, sw.DataError, "no rows"),
@@ -249,3 +254,23 @@ def test_reading_loads_neither_beam_nor_tensorflow():
     assert not {"apache_beam", "tensorflow"} & set(
         subprocess.check_output([sys.executable, "-c", code], text=True).split()
     )
+
+
+def test_rarer_kinds_of_column():
+    frame = pd.DataFrame(
+        {
+            "bin": pd.cut([1], [0, 5]),
+            "month": pd.period_range("2020-01", periods=1, freq="M"),
+            "masked": [np.ma.array([1, 2], mask=[0, 1])],
+            "time": pd.Series([pd.Timestamp(1)], dtype=object),
+        }
+    )
+    row = sw.write(frame.set_index("month", drop=False), "out")["train"][0]
+    assert row == {"bin": "(0, 5]", "month": "2020-01", "masked": [1, None], "time": pd.Timestamp(1)}
+
+
+def test_two_datasets_do_not_open_as_one():
+    for name in "ab":
+        sw.write(pa.table({"n": [1]}), name)
+    with pytest.raises(sw.ConfigError, match="Open each dataset by itself"):
+        sw.open_dataset(["a", "b"])

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from shardwright.columns.arrays import Layer, peel, rows_of, wrap
+from shardwright.columns.arrays import Layer, nullify, peel, rows_of, to_mask, wrap
 from shardwright.columns.batch import Batch, Spelling
 from shardwright.columns.infer import infer_type, stated_type
 from shardwright.columns.lists import Cells, deepen, parse_text, split_text, to_shape, without_listed
@@ -41,6 +42,8 @@ def cells_of(batch: Batch, feature: Feature, null_values: Sequence[str]) -> Cell
             f"column {quote(feature.column)} has the type {array.type}, which can't be stored. Drop it"
         )
     array = without_listed(array, null_values)
+    if feature.role and pa.types.is_floating(array.type):
+        array = nullify(array, to_mask(pc.is_nan(array)))
     spelling = batch.spelling.of(feature.column)
     if not (feature.lists_in_text and pa.types.is_string(array.type)):
         return Cells(array, untyped, spelling if untyped else Spelling(spelling.decimal))

@@ -11,7 +11,7 @@ from shardwright.columns.sparse_features import SparseFeature, take_apart
 from shardwright.columns.where import Condition, make_condition
 from shardwright.schemas.config import WILDCARD, FeatureSpec
 from shardwright.schemas.errors import ConfigError, printable, quote, suggest, too_many_columns
-from shardwright.schemas.types import MAX_COLUMNS, UNKNOWN, UNSUPPORTED, Feature, ValueType, join
+from shardwright.schemas.types import ID, MAX_COLUMNS, UNKNOWN, UNSUPPORTED, Feature, ValueType, join
 
 COMPARED = "\0"  # Starts the name of a feature that exists only to be compared by `where`.
 
@@ -26,8 +26,8 @@ class Columns:
     where: Sequence[tuple[str, str, Any]] = ()
     widened: Mapping[str, ValueType] = field(default_factory=dict)  # By feature: what its values proved.
     keyed: bool = False  # As in JSON, a name may stand for a value in one row and for an object in another.
-    # By feature: the type to infer in place of float32, and the bounds of an index.
-    instead_of_float32: Mapping[str, str] = field(default_factory=dict)
+    # By feature, for a sparse build: whether it is an ID or a TIME, and the bounds of an index.
+    roles: Mapping[str, str] = field(default_factory=dict)
     bounds: Mapping[str, tuple[int, int]] = field(default_factory=dict)
 
 
@@ -150,12 +150,16 @@ def _feature(name: str, column: str, spec: FeatureSpec, columns: Columns) -> Fea
     type_ = columns.widened.get(name, type_)
     if name.startswith(COMPARED) and inferred and source.name == "string" and not in_text:
         type_ = replace(source, order=type_.order)  # `where` decides anew how to read it, in the order found.
-    if inferred and type_.name in ("float32", "float64") and name in columns.instead_of_float32:
-        type_ = replace(type_, name=columns.instead_of_float32[name])
+    role = columns.roles.get(name)
+    if inferred and role == ID and type_.name not in ("int64", "bytes", UNKNOWN):
+        type_ = ValueType("string", type_.depth, type_.shape)  # As any other type, two ids could become one.
+    elif inferred and role and type_.name == "float32":
+        type_ = replace(type_, name="float64")
     feature = Feature(
         name,
         column,
         type_,
+        role=role,
         bounds=columns.bounds.get(name),
         inferred=inferred,
         inferred_shape=not spec.shape and (inferred or listed or type_.depth > 0),

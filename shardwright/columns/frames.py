@@ -1,7 +1,9 @@
 """Tables in memory as Arrow tables and as batches."""
 
+import operator
 import sys
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from shardwright.columns.batch import Batch, Origin
 from shardwright.columns.nested import flatten
 from shardwright.schemas.errors import DataError, printable, quote
 
+_KINDS: tuple[Any, ...] = (bool | np.bool_, int | float | np.number, str, list | tuple | np.ndarray, datetime)
 _NOT_CONVERTIBLE = (pa.ArrowException, ValueError, TypeError, OverflowError)
 
 
@@ -20,12 +23,12 @@ def to_table(frame: Any) -> pa.Table | None:
     pandas = sys.modules.get("pandas")
     if not (pandas and isinstance(frame, pandas.DataFrame)):
         return pa.table(frame) if isinstance(frame, pa.Table | pa.RecordBatch) else None
-    named = [
-        level
-        for level, name in enumerate(frame.index.names)
-        if name is not None and name not in frame.columns
+    levels = [(name, frame.index.get_level_values(n).to_series()) for n, name in enumerate(frame.index.names)]
+    columns = [
+        (name, level)
+        for name, level in levels  # An index that only repeats a column adds nothing.
+        if name is not None and not (name in frame.columns and level.array.equals(frame[name].array))
     ]
-    columns = [(frame.index.names[level], frame.index.get_level_values(level).to_series()) for level in named]
     arrays: dict[str, Any] = {}
     for label, series in [*columns, *frame.items()]:
         name = ".".join(map(str, label)) if isinstance(label, tuple) else str(label)
@@ -49,18 +52,46 @@ def to_batches(frame: Any) -> Iterator[Batch]:
 
 
 def _to_array(name: str, series: Any) -> Any:
-    if series.dtype == object and (tensor := _as_tensor(series)) is not None:
-        return tensor
+    pandas = sys.modules["pandas"]
     if hasattr(series, "sparse"):
         series = series.sparse.to_dense()
+    labels = series.dtype.categories.dtype if hasattr(series, "cat") else None
+    if isinstance(series.dtype, pandas.PeriodDtype) or isinstance(
+        labels, pandas.PeriodDtype | pandas.IntervalDtype
+    ):
+        series = series.astype("category").cat.rename_categories(str)
+    if series.dtype == object:
+        _check_one_kind(name, series)
+        if (tensor := _as_tensor(series)) is not None:
+            return tensor
+        if np.ma.MaskedArray in set(map(type, series)):
+            series = series.map(lambda cell: cell.tolist() if isinstance(cell, np.ndarray) else cell)
+        elif pandas.api.types.infer_dtype(series) == "datetime":
+            series = series.infer_objects()  # As objects, they would lose their nanoseconds.
     try:
-        array = pa.array(series, from_pandas=True)
-    except _NOT_CONVERTIBLE as error:
-        raise _refusal(name, series, error) from None
-    # Arrow takes a number among times for a time.
-    if series.dtype == object and pa.types.is_temporal(array.type) and int in set(map(type, series)):
-        raise _refusal(name, series, None)
-    return array
+        return pa.array(series, from_pandas=True)
+    except _NOT_CONVERTIBLE:
+        if series.dtype != object:
+            raise DataError(
+                f"column {quote(name)}: {series.dtype} can't be stored. Convert it, or leave it out"
+            ) from None
+        raise _refusal(name, series, _first_refused(series)) from None
+
+
+def _check_one_kind(name: str, series: Any) -> None:
+    """Arrow would take a number among times for a time, and a time among dates for a date."""
+    rows = np.flatnonzero(series.notna())
+    cells = series.to_numpy()[rows]
+    kinds = {t: next((kind for kind in _KINDS if issubclass(t, kind)), t) for t in set(map(type, cells))}
+    if len(set(kinds.values())) > 1:
+        other = [kinds[type(cell)] != kinds[type(cells[0])] for cell in cells]
+    elif datetime in kinds.values():
+        zones = np.array(list(map(operator.attrgetter("tzinfo"), cells)))
+        other = (np.equal(zones, None) != (zones[0] is None)).tolist()  # type: ignore[call-overload]
+    else:
+        return
+    if any(other):
+        raise _refusal(name, series, rows[other.index(True)])
 
 
 def _as_tensor(series: Any) -> pa.Array | None:
@@ -81,24 +112,23 @@ def _as_tensor(series: Any) -> pa.Array | None:
     return nullify(values, ~present)
 
 
-def _refusal(name: str, series: Any, error: Exception | None) -> DataError:
-    """Finds the first cell that can't go with those before it, by halving."""
-    if series.dtype != object:
-        return DataError(f"column {quote(name)}: {series.dtype} can't be stored. Convert it, or leave it out")
-    if error is None:
-        low = next(row for row, cell in enumerate(series) if isinstance(cell, int))
-    else:
-        low, high = 0, len(series)
-        while high - low > 1:
-            middle = (low + high) // 2
-            try:
-                pa.array(series.iloc[:middle], from_pandas=True)
-                low = middle
-            except _NOT_CONVERTIBLE:
-                high = middle
-    cell, before = series.iloc[low], series.iloc[:low].dropna()
+def _first_refused(series: Any) -> int:
+    """The first cell that can't go with those before it, found by halving."""
+    low, high = 0, len(series)
+    while high - low > 1:
+        middle = (low + high) // 2
+        try:
+            pa.array(series.iloc[:middle], from_pandas=True)
+            low = middle
+        except _NOT_CONVERTIBLE:
+            high = middle
+    return low
+
+
+def _refusal(name: str, series: Any, row: int) -> DataError:
+    cell, before = series.iloc[row], series.iloc[:row].dropna()
     among = f" among {type(before.iloc[0]).__name__} values" if len(before) else ""
     return DataError(
-        f"row {low + 1} (index {printable(str(series.index[low]))}): column {quote(name)}: can't store the "
+        f"row {row + 1} (index {printable(str(series.index[row]))}): column {quote(name)}: can't store the "
         f"{type(cell).__name__} {quote(cell)}{among}. Give the column one type, for instance with astype(str)"
     )

@@ -22,6 +22,7 @@ POINTED = 1 << 6
 GROUPED = 1 << 7  # Such as 1,234,567.
 AMBIGUOUS = 1 << 8  # Such as 1,234 or 1.234: another number if the two marks swap roles.
 INFINITE = 1 << 9
+PLUS_SIGNED = 1 << 10
 
 _PLAIN = NUMBER | EXACT | DIGITS_ONLY
 _MIN = -(2**63)
@@ -97,7 +98,7 @@ def _read(position: int, end: int, point: int, scale: int) -> tuple[int, int]:
         kind |= PADDED
     negative = position < end and load8(position) == _MINUS
     if negative or (position < end and load8(position) == _PLUS):
-        position += 1
+        kind, position = kind | PLUS_SIGNED * (not negative), position + 1
     if _is_infinity(position, end):
         return (kind | INFINITE) & ~DIGITS_ONLY, 0
     starts_with_zero = _digit(position, end) == 0

@@ -10,7 +10,7 @@ from shardwright.columns.batch import Spelling
 from shardwright.columns.number_kernel import Scan, scan_numbers
 from shardwright.columns.outcome import Flagged, Outcome, flag
 from shardwright.columns.strings import as_text
-from shardwright.schemas.types import MAX_DECIMAL_DIGITS, Feature
+from shardwright.schemas.types import ID, MAX_DECIMAL_DIGITS, Feature
 
 MAX_INDEX = 2**63 - 2  # So that a size fits an int64 too.
 NARROWED = "float32 changed a whole number"
@@ -130,6 +130,15 @@ def _misspelled(text: pa.Array, scan: Scan, feature: Feature, decimal: str | Non
         )
     if feature.inferred and (scan.seen & spelled.ZERO_LED or not scan.shared & spelled.EXACT):
         faults += flag(looks_like_a_code(scan), expected)
+    decorated = spelled.GROUPED | spelled.PLUS_SIGNED
+    if (
+        feature.inferred
+        and feature.role == ID
+        and (scan.seen & decorated or not scan.shared & spelled.DIGITS_ONLY)
+    ):
+        faults += flag(
+            scan.having(spelled.NUMBER) & ~scan.having(spelled.DIGITS_ONLY, without=decorated), expected
+        )
     return faults
 
 

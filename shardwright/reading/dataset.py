@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from shardwright.schemas.config_file import absolute
 from shardwright.schemas.errors import ConfigError, quote, suggest
 from shardwright.schemas.manifest import TRAIN, Shard
 from shardwright.storage.datasets import Published, find_dataset, owner_of
+from shardwright.storage.files import shown
 from shardwright.storage.listing import list_inputs
 
 # Up to this many stored bytes, the schema of other writers' files comes from every record.
@@ -103,15 +105,19 @@ def open_dataset(path: Location | Sequence[Location], *, scan_all: bool = False)
         parts = {name: [record_file(published, shard) for shard in split.shards] for name, split in splits}
         return Dataset(parts, published, scan_all)
     listed = list_inputs(paths, hint="Check the path")
-    published = owner_of(listed[0].location)
-    shards = [published and published.shard_at(file.location) for file in listed]
-    if published and all(shards):
+    one_in_each_folder = {posixpath.dirname(file.location): file.location for file in listed}.values()
+    published = next(filter(None, map(owner_of, one_in_each_folder)), None)
+    if published is None:
         return Dataset(
-            {TRAIN: [record_file(published, shard) for shard in shards if shard]}, published, scan_all
+            {TRAIN: [RecordFile(f.location, f.size, version=f.version) for f in listed]}, None, scan_all
         )
-    return Dataset(
-        {TRAIN: [RecordFile(f.location, f.size, version=f.version) for f in listed]}, None, scan_all
-    )
+    shards = [published.shard_at(file.location) for file in listed]
+    if not all(shards):  # Read as plain TFRecords, they would lose their types and their packing.
+        raise ConfigError(
+            f"{listed[shards.index(None)].name} is not part of the build in {shown(published.folder)}. "
+            "Open each dataset by itself, or build one with both as its source"
+        )
+    return Dataset({TRAIN: [record_file(published, shard) for shard in shards if shard]}, published, scan_all)
 
 
 def record_file(published: Published, shard: Shard) -> RecordFile:

@@ -76,6 +76,8 @@ class Parser:
             hidden = {*self._targets, *schema.choose(self._targets)}
             features = [name for name in (*schema.features, *schema.sparse) if name not in hidden]
         self._inputs, self._names = list(features), schema.choose([*features, *self._targets])
+        if not self._names:
+            raise ConfigError("there is no feature to parse")
         dense = [
             name for name in self._inputs if name in schema.features and not schema.features[name].list_depth
         ]

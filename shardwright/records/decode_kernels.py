@@ -8,7 +8,7 @@ range that is malformed, or DONE.
 import numpy as np
 
 from shardwright.records.example_kernels import BYTES, FLOAT, INT64
-from shardwright.records.machine import borrowing_kernel, inline
+from shardwright.records.machine import address_of, borrowing_kernel, inline, prefetch
 
 DONE = ABSENT = -1
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
@@ -188,6 +188,8 @@ def extract(
     count = size = numbers[0] = 0
     for index in range(len(features)):
         position, end = _range(features, index)
+        # One key's values lie a whole record apart, further than the processor looks ahead.
+        prefetch(address_of(data) + features[min(index + 12, len(features) - 1), 0])
         first, first_size, found = count, size, 0
         while position < end:
             list_tag, item, position = _field(data, position, end)

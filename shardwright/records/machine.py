@@ -118,6 +118,15 @@ def shift_right(_context: Any, builder: Any, value: Any, bits: Any) -> Any:
     return builder.lshr(value, bits)
 
 
+@_operation(types.void, types.int64)
+def prefetch(context: Any, builder: Any, address: Any) -> Any:
+    """Asks for the memory at `address` to be brought into the cache. Any address is harmless."""
+    signature = ir.FunctionType(ir.VoidType(), [_I8.as_pointer(), _I32, _I32, _I32])
+    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+    builder.call(function, [builder.inttoptr(address, _I8.as_pointer()), _I32(0), _I32(3), _I32(1)])
+    return context.get_dummy_value()
+
+
 def _has_crc_instruction(context: Any) -> bool:
     return "+sse4.2" in context.codegen().magic_tuple()[2].split(",")
 

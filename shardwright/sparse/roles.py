@@ -7,6 +7,7 @@ from typing import Any
 from shardwright.columns.features import Columns
 from shardwright.columns.numbers import MAX_INDEX
 from shardwright.records import sparse_examples
+from shardwright.schemas import types
 from shardwright.schemas.config import WILDCARD, Config, FeatureSpec, Interactions
 from shardwright.schemas.errors import ConfigError, quote
 from shardwright.schemas.stored import COL_INDEX, ROW_ID, ROW_INDEX, TIME, VALUE
@@ -111,7 +112,7 @@ def constrained(columns: Columns, interactions: Interactions, bases: tuple[int, 
         limit = sparse_examples.MAX_INDEX if interactions.layout == "sparse_example" else MAX_INDEX
         height, width = (min(size - 1, limit) for size in interactions.shape or (limit + 1, limit + 1))
         bounds = {ROW: (0, height), COL: (bases[0], width + bases[1])}
-    return replace(columns, instead_of_float32={ROW: "string", COL: "string", TIME: "float64"}, bounds=bounds)
+    return replace(columns, roles={ROW: types.ID, COL: types.ID, TIME: types.TIME}, bounds=bounds)
 
 
 def check_types(features: Sequence[Feature], interactions: Interactions, format_: str) -> None:

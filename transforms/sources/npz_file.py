@@ -34,7 +34,7 @@ class NpzFile(TableFile):
             if hasattr(matrix, "check_format"):  # SciPy's own conversion trusts the indices.
                 matrix.check_format(full_check=True)
             matrix = matrix.tocoo()
-            if matrix.dtype.kind not in "biuf":
+            if matrix.dtype.kind not in "biuf" or matrix.dtype.itemsize > 8:
                 raise ValueError(f"its values are {matrix.dtype}, which can't be stored")
         yield from matrix_batches(matrix, self.file.location, self.file.size, batch_bytes)
 
@@ -68,6 +68,7 @@ def _open(file: InputFile) -> Iterator[BinaryIO]:
         except (
             ValueError,
             KeyError,
+            AttributeError,
             TypeError,
             EOFError,
             NotImplementedError,
