@@ -334,3 +334,13 @@ def test_one_user_with_five_million_entries():
         record, {"x": tf.io.SparseFeature("col_index", "value", tf.float32, len(cols), True)}
     )
     assert np.array_equal(tf.sparse.to_dense(parsed["x"]).numpy(), np.arange(len(cols)) % 7)
+
+
+@pytest.mark.parametrize("step", [1, 1000], ids=["close ids", "scattered ids"])
+def test_integer_ids_outside_the_vocabulary(step):
+    cols = [n * step for n in (-9, -1, -1, 0, 1, 1, 1, 9)]
+    result = sparse({"u": [7] * 8, "i": cols}, value=None, min_col_count=2, reserve=True)
+    assert (tokens(result, "col"), triples(result)) == (
+        [None, None, step, -step],
+        [(2, 1, 3), (2, 2, 3), (2, 3, 2)],
+    )

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from shardwright.columns.arrays import numbers_of, read_only, to_mask
-from shardwright.columns.vocabulary import like
+from shardwright.columns.vocabulary import compact_range, like
 from shardwright.records.machine import address_of, inline, kernel, load8, load64, shift_right
 
 ABSENT = -1
@@ -14,14 +14,28 @@ _MIXER = 0x2545F4914F6CDD1D
 class Lookup:
     def __init__(self, tokens: pa.Array) -> None:
         self.tokens = tokens
-        self._offsets, self._data = _as_bytes(tokens)
-        self._slots = np.full(1 << (2 * len(tokens)).bit_length(), ABSENT)  # At most half full.
-        _insert(self._slots, self._offsets, self._data, np.flatnonzero(to_mask(tokens.is_valid())))
+        indices = np.flatnonzero(to_mask(tokens.is_valid()))
+        self._bounds = compact_range(tokens.drop_null())
+        if self._bounds:
+            low, high = self._bounds
+            self._slots = np.full(high - low + 1, ABSENT)
+            self._slots[numbers_of(tokens)[indices] - low] = indices
+        else:
+            self._offsets, self._data = _as_bytes(tokens)
+            self._slots = np.full(1 << (2 * len(tokens)).bit_length(), ABSENT)  # At most half full.
+            _insert(self._slots, self._offsets, self._data, indices)
 
     def find(self, values: pa.Array) -> np.ndarray:
         """The index of each value, or ABSENT."""
-        found = np.empty(len(values), np.int64)
-        _find(self._slots, self._offsets, self._data, *_as_bytes(like(values, self.tokens.type)), found)
+        values = like(values, self.tokens.type)
+        if self._bounds:
+            numbers = numbers_of(values)
+            inside = np.clip(numbers, *self._bounds)
+            found = self._slots.take(inside - self._bounds[0])
+            found[inside != numbers] = ABSENT
+        else:
+            found = np.empty(len(values), np.int64)
+            _find(self._slots, self._offsets, self._data, *_as_bytes(values), found)
         if values.null_count:
             found[to_mask(values.is_null())] = ABSENT
         return found

@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwright.columns.arrays import peel
+from shardwright.columns.arrays import numbers_of, peel
 
 Statistics = dict[str, int | float]
 
@@ -38,5 +38,9 @@ def merge(a: Statistics, b: Statistics) -> Statistics:
 
 
 def _range(values: pa.Array, suffix: str) -> Statistics:
+    if len(values) and not values.null_count:  # NumPy is several times faster, but knows no nulls.
+        found = {"min": numbers_of(values).min().item(), "max": numbers_of(values).max().item()}
+    else:
+        found = pc.min_max(values).as_py()
     # Adding zero turns -0.0 into 0.0, which would otherwise depend on which came first.
-    return {key + suffix: value + 0 for key, value in pc.min_max(values).as_py().items() if value is not None}
+    return {key + suffix: value + 0 for key, value in found.items() if value is not None}

@@ -8,12 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from shardwright.columns.arrays import to_mask
+from shardwright.columns.arrays import numbers_of, to_mask
 from shardwright.schemas.errors import DataError
 from shardwright.storage import files
 
 UNSEEN = 1  # With reserved indices, 0 is for padding and this is for tokens that the vocabulary lacks.
 RESERVED = 2
+_MOST_SLOTS_EACH = 8
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,25 @@ def as_tokens(values: pa.Array) -> pa.Array:
     )
 
 
+def compact_range(values: pa.Array) -> tuple[int, int] | None:
+    """The least and the greatest of integers that lie so close that a plain array beats a hash table."""
+    if values.type != pa.int64() or not len(values) or values.null_count:
+        return None
+    low, high = int(numbers_of(values).min()), int(numbers_of(values).max())
+    return (low, high) if high - low < _MOST_SLOTS_EACH * len(values) else None
+
+
 def count_tokens(values: pa.Array) -> Counts:
+    if bounds := compact_range(values):
+        return _count_compact(values, bounds[0], None)
     found = pc.value_counts(values)
     return Counts(as_tokens(found.field("values")), found.field("counts").to_numpy())
+
+
+def _count_compact(values: pa.Array, low: int, weights: np.ndarray | None) -> Counts:
+    counts = np.bincount(numbers_of(values) - low, weights)
+    present = np.flatnonzero(counts)
+    return Counts(pa.array(present + low), counts[present].astype(np.int64))
 
 
 def concatenate(parts: Sequence[Counts]) -> Counts:
@@ -50,6 +67,8 @@ def concatenate(parts: Sequence[Counts]) -> Counts:
 
 def merge_counts(parts: Sequence[Counts]) -> Counts:
     joined = concatenate(parts)
+    if bounds := compact_range(joined.tokens):
+        return _count_compact(joined.tokens, bounds[0], joined.counts)
     codes = joined.tokens.dictionary_encode()
     counts = np.bincount(codes.indices.to_numpy(), joined.counts, len(codes.dictionary))
     return Counts(codes.dictionary, counts.astype(np.int64))
