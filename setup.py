@@ -30,7 +30,7 @@ def packages() -> list[str]:
 setup(
     name="shardwright",
     version=re.findall(r'__version__ = "(.+)"', (ROOT / "shardwright/__init__.py").read_text())[0],
-    description="Build sharded TFRecord datasets from tables, with Apache Beam.",
+    description="Build sharded TFRecord datasets from tables and sparse interactions, with Apache Beam.",
     long_description=(ROOT / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     python_requires=">=3.11",
