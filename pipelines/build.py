@@ -11,15 +11,14 @@ from shardwright.pipelines.folder import (
     check_output,
     prune,
     published_manifest,
-    vocabulary_source,
 )
+from shardwright.pipelines.inputs import find_inputs
 from shardwright.pipelines.report import Reporter
 from shardwright.schemas.config import Config
 from shardwright.schemas.config_file import ConfigLike, load_config
 from shardwright.schemas.errors import ConfigError, StorageError
 from shardwright.schemas.manifest import Manifest
 from shardwright.storage import files
-from shardwright.storage.listing import list_inputs
 
 
 @dataclass(frozen=True)
@@ -64,10 +63,8 @@ def build_config(
     config: Config, workers: int | None, force: bool, beam_args: Sequence[str], reporter: Reporter
 ) -> BuildResult:
     output = config.output.path
-    inputs = list_inputs(config.source.path, excluding=output)
-    published, reused = published_manifest(output), vocabulary_source(config)
-    # Building again from a dataset's own vocabularies would change nothing, so they don't count.
-    digest = freshness.fingerprint(config, inputs, reused[1] if reused and reused[0] != output else None)
+    inputs, published = find_inputs(config), published_manifest(output)
+    digest = freshness.fingerprint(config, inputs)
     if published and not force and freshness.is_up_to_date(output, published, digest):
         BuildFolder(output, published.build).link_as_current()
         return _result("up_to_date", output, published)
@@ -79,7 +76,7 @@ def build_config(
     check_output(output)
     folder = BuildFolder.create(output)
     try:
-        manifest = run_job(Job(folder, beam_args, workers, reporter), config, inputs, reused, digest)
+        manifest = run_job(Job(folder, beam_args, workers, reporter), config, inputs, digest)
         folder.publish(manifest)
     except BaseException:
         folder.discard()

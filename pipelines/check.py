@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from shardwright.columns.tally import Tally, total
 from shardwright.pipelines import findings
 from shardwright.pipelines.contents import feature_entry
+from shardwright.pipelines.inputs import find_inputs
 from shardwright.pipelines.plan import Plan, make_plan
 from shardwright.schemas.config import Config
 from shardwright.schemas.errors import DataError, quote
 from shardwright.schemas.manifest import FeatureEntry
 from shardwright.schemas.types import EITHER
-from shardwright.storage.listing import list_inputs
 from shardwright.transforms.sources.table import no_rows
 
 
@@ -28,7 +28,7 @@ class Trial:
 
 
 def try_sample(config: Config) -> Trial:
-    plan = make_plan(config, list_inputs(config.source.path, excluding=config.output.path))
+    plan = make_plan(config, find_inputs(config).files)
     tally, bad = total(each.tally for each in plan.sample), [row for each in plan.sample for row in each.bad]
     if len(bad) > plan.most_bad_rows:
         raise DataError(str(bad[0]))

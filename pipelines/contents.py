@@ -102,5 +102,9 @@ def _inputs(plan: Plan, tally: Tally) -> Iterator[manifest.Input]:
         recoded = {"encoding": "windows-1252"} if table.file.location in tally.recoded_files else {}
         settings = {**table.settings, **recoded}
         yield manifest.Input(
-            path=table.file.location, bytes=table.file.size, format=plan.table.format, settings=settings
+            path=table.file.location,
+            bytes=table.file.size,
+            version=table.file.version,
+            format=plan.table.format,
+            settings=settings,
         )

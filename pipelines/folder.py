@@ -9,7 +9,6 @@ from datetime import UTC, datetime
 from importlib import resources
 from typing import Any
 
-from shardwright.schemas.config import PREVIOUS, Config
 from shardwright.schemas.errors import ConfigError, ShardwrightError, StorageError
 from shardwright.schemas.manifest import MANIFEST_NAME, Manifest
 from shardwright.schemas.tfmd import schema_text
@@ -127,22 +126,6 @@ def published_manifest(output: str) -> Manifest | None:
     except DamagedManifestError:
         return None
     return published.manifest if published else None
-
-
-def vocabulary_source(config: Config) -> tuple[str, Manifest] | None:
-    """The dataset that `vocabulary_from` names, and its manifest. `previous` starts with none."""
-    wanted = config.interactions.vocabulary_from if config.interactions else None
-    if wanted is None:
-        return None
-    dataset = config.output.path if wanted == PREVIOUS else wanted
-    if wanted == PREVIOUS and files.size_of(files.join(dataset, MANIFEST_NAME)) is None:
-        return None
-    manifest = published_manifest(dataset)
-    if not (manifest and manifest.interactions and manifest.interactions.vocabularies):
-        raise ConfigError(
-            f"interactions.vocabulary_from: {files.shown(dataset)} holds no dataset with vocabularies"
-        )
-    return dataset, manifest
 
 
 def prune(output: str, current: str, keep: int) -> None:

@@ -2,14 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
 from typing import Any
 
 import shardwright
+from shardwright.pipelines.inputs import Inputs
 from shardwright.schemas.config import Config
 from shardwright.schemas.manifest import Manifest
 from shardwright.storage import files
-from shardwright.storage.listing import InputFile
 
 
 def recorded_config(config: Config) -> dict[str, Any]:
@@ -26,12 +25,12 @@ def recorded_config(config: Config) -> dict[str, Any]:
     return dict(json.loads(json.dumps(recorded, default=str), parse_constant=str))
 
 
-def fingerprint(config: Config, inputs: Sequence[InputFile], reused: Manifest | None) -> str:
-    """A digest of all that the shards depend on. `reused` is another dataset whose vocabularies they use."""
+def fingerprint(config: Config, inputs: Inputs) -> str:
+    """A digest of all that the shards depend on."""
     recorded = recorded_config(config)
     del recorded["runner"], recorded["output"]["keep"]
-    stamps = [(file.location, file.size, file.version) for file in inputs]
-    facts = [shardwright.__version__, recorded, stamps, reused and reused.build]
+    stamps = [(file.location, file.size, file.version) for file in inputs.files]
+    facts = [shardwright.__version__, recorded, stamps, inputs.depends_on]
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
 

@@ -2,23 +2,21 @@
 
 from shardwright.pipelines import findings
 from shardwright.pipelines.contents import Contents, make_manifest, row_counts, sparse_entries
+from shardwright.pipelines.inputs import Inputs
 from shardwright.pipelines.passes import Job
 from shardwright.pipelines.plan import Plan, make_plan
 from shardwright.schemas.config import Config
 from shardwright.schemas.manifest import Manifest
-from shardwright.storage.listing import InputFile
 
 
-def run_job(
-    job: Job, config: Config, inputs: list[InputFile], reused: tuple[str, Manifest] | None, digest: str
-) -> Manifest:
-    """Gives the manifest that would publish what was written. `reused` is a dataset with vocabularies."""
-    plan = make_plan(config, inputs)
+def run_job(job: Job, config: Config, inputs: Inputs, digest: str) -> Manifest:
+    """Gives the manifest that would publish what was written."""
+    plan = make_plan(config, inputs.files)
     job.tell([*plan.table.notes, *findings.sample_notes(plan)])
     if plan.interactions:
         from shardwright.pipelines.interactions import build_interactions
 
-        contents = build_interactions(job, plan, inputs, reused)
+        contents = build_interactions(job, plan, inputs.files, inputs.vocabularies)
     else:
         contents = _build_table(job, plan)
     job.tell(findings.tally_notes(contents.plan.conversion.stored, contents.input_tally))

@@ -11,7 +11,8 @@ from shardwright.columns.frames import to_table
 from shardwright.pipelines.build import build_config
 from shardwright.pipelines.folder import check_output
 from shardwright.pipelines.report import Reporter
-from shardwright.reading.dataset import Dataset, open_dataset
+from shardwright.reading.dataset import Dataset
+from shardwright.reading.opening import open_dataset
 from shardwright.schemas.config_file import load_config
 from shardwright.schemas.errors import ConfigError, DataError, StorageError
 from shardwright.storage import files

@@ -8,7 +8,11 @@ from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
+from shardwright.schemas.credentials import Credentials
 from shardwright.schemas.errors import ConfigError, printable, quote, suggest
+from shardwright.schemas.locations import without_secrets
+from shardwright.schemas.rebuilds import Guards, Partitions
+from shardwright.schemas.section import Location, Name, Section, as_list
 from shardwright.schemas.types import MAX_DECIMAL_DIGITS, TimeUnit, TypeName
 
 Format = Literal["csv", "parquet", "jsonl", "avro", "libsvm", "mtx", "npz", "tfrecord"]
@@ -16,14 +20,6 @@ Compression = Literal["none", "gzip", "zlib"]
 Operator = Literal["==", "!=", "<", "<=", ">", ">=", "in", "not in"]
 WILDCARD = "*"
 PREVIOUS = "previous"
-
-
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _as_text(value: Any) -> Any:
-    return value.__fspath__() if hasattr(value, "__fspath__") else value
 
 
 def _known_encoding(name: str) -> str:
@@ -63,17 +59,11 @@ def _expand_type_name(value: Any) -> Any:
     return {"type": value or "infer"} if value is None or isinstance(value, str) else value
 
 
-Name = Annotated[str, Field(min_length=1)]
-Location = Annotated[Name, BeforeValidator(_as_text)]
 Condition = Annotated[tuple[str, Operator, Any], AfterValidator(_usable_condition)]
 
 
-class Section(pydantic.BaseModel):
-    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
-
-
 class Source(Section):
-    path: Annotated[list[Location], BeforeValidator(_as_list), Field(min_length=1)]
+    path: Annotated[list[Location], BeforeValidator(as_list), Field(min_length=1)]
     format: Format | None = None
     delimiter: Annotated[str, AfterValidator(_usable_delimiter)] | None = None
     header: bool | None = None
@@ -82,9 +72,16 @@ class Source(Section):
     decimal: Literal[".", ","] | None = None
     skip_rows: pydantic.NonNegativeInt | None = None
     columns: Annotated[list[Name], Field(min_length=1)] | None = None
-    null_values: Annotated[list[str], BeforeValidator(_as_list)] = []
+    null_values: Annotated[list[str], BeforeValidator(as_list)] = []
     where: list[Condition] = []
     index_base: Annotated[int, Field(ge=0, le=1)] | None = None
+    partitions: Partitions | None = None
+    credentials: Credentials | None = None
+
+    @property
+    def patterns(self) -> list[str]:
+        """Every file, folder and glob that `path` names."""
+        return self.path
 
     @model_validator(mode="after")
     def _columns_differ(self) -> Self:
@@ -100,7 +97,7 @@ class FeatureSpec(Section):
     default: Any = None
     is_list: bool = Field(False, alias="list")
     separator: Name | None = None
-    shape: Annotated[list[PositiveInt], BeforeValidator(_as_list), Field(min_length=1)] | None = None
+    shape: Annotated[list[PositiveInt], BeforeValidator(as_list), Field(min_length=1)] | None = None
     unit: TimeUnit | None = None
     format: Name | None = None
     timezone: Annotated[str, AfterValidator(_known_timezone)] | None = None
@@ -183,11 +180,13 @@ class Output(Section):
     path: Location
     compression: Compression = "none"
     # Large enough to read at full speed from object storage, small enough to give readers several files.
-    shard_size_mb: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 100
+    shard_size_mb: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 100.0
     num_shards: Annotated[int, Field(ge=1, le=99_999)] | None = None
     rows_per_record: PositiveInt = 1
     # The build before the current one stays, since a training job may still be reading it.
     keep: PositiveInt = 2
+    grace_hours: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 24.0
+    credentials: Credentials | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -228,6 +227,7 @@ class Config(Features):
     interactions: Interactions | None = None
     output: Output
     errors: Errors = Errors()
+    guards: Guards = Guards()
     runner: Runner = Runner()
 
 
@@ -267,7 +267,8 @@ def _describe(model: type[Section], problem: Any) -> str:
     expected = "keys and values" if kind in ("model_type", "dict_type") else problem["msg"]
     for opening in ("Input should be ", "String should have ", "List should have ", "Value should have "):
         expected = expected.removeprefix(opening)
-    return f"{key or 'the top level'}: expected {expected}, got {quote(problem['input'])}"
+    got = "" if "credentials" in location[:2] else without_secrets(f", got {quote(problem['input'])}")
+    return f"{key or 'the top level'}: expected {expected}{got}"
 
 
 def _keys_at(model: Any, location: tuple[Any, ...]) -> list[str]:

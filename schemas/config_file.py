@@ -5,13 +5,15 @@ import os
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
-from shardwright.schemas.config import PREVIOUS, WILDCARD, Config, FeatureSpec, validate
+from shardwright.schemas.config import PREVIOUS, WILDCARD, Config, FeatureSpec, Output, Source, validate
 from shardwright.schemas.config_yaml import parse_scalar, parse_yaml
 from shardwright.schemas.errors import ConfigError, printable, quote
+from shardwright.schemas.locations import absolute
 
 ConfigLike = str | os.PathLike[str] | Mapping[str, Any]
+_Located = TypeVar("_Located", Source, Output)
 
 _MAX_CHARACTERS = 8_000_000
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
@@ -42,22 +44,16 @@ def load_config(
     return loaded.model_copy(
         update={
             "interactions": interactions,
-            "source": loaded.source.model_copy(update={"path": paths}),
-            "output": loaded.output.model_copy(update={"path": absolute(loaded.output.path, folder)}),
+            "source": located(loaded.source, paths, folder),
+            "output": located(loaded.output, absolute(loaded.output.path, folder), folder),
         }
     )
 
 
-def absolute(location: str, folder: str) -> str:
-    location = location.removeprefix("file://")
-    if "://" not in location:
-        return os.path.abspath(os.path.join(folder, os.path.expanduser(location)))
-    if re.search(r"\?.*=|://[^/]*:[^/]*@", location):
-        raise ConfigError(
-            "a URL holds a query or a password, which would end up in logs and in the manifest. "
-            "Give credentials through the environment"
-        )
-    return location.rstrip("/")
+def located(section: _Located, path: Any, folder: str) -> _Located:
+    """`section` with `path`, and with any file that its credentials name made absolute."""
+    credentials = section.credentials and section.credentials.relative_to(folder)
+    return section.model_copy(update={"path": path, "credentials": credentials})
 
 
 def parse_override(text: str) -> tuple[str, Any]:

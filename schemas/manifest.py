@@ -50,6 +50,7 @@ class Rows(_Model):
 class Input(_Model):
     path: str
     bytes: int
+    version: str | None = None  # Changes whenever the file is written.
     format: str
     settings: dict[str, Any]
 
@@ -98,12 +99,23 @@ class Interactions(_Model):
     vocabularies: dict[str, str]
 
 
+class Changes(_Model):
+    """Against the build that was published when this one finished."""
+
+    previous: str
+    added: list[str]
+    removed: list[str]
+    retyped: dict[str, tuple[str, str]]
+    rows: dict[str, tuple[int, int]]  # By split: before and now.
+
+
 class Manifest(_Model):
     format_version: int = FORMAT_VERSION
     build: str
     created: str
     shardwright_version: str
     fingerprint: str
+    depends_on: dict[str, str] = {}  # Digests of the module and the reused datasets, by config key.
     config: dict[str, Any]
     inputs: list[Input]
     compression: str
@@ -115,6 +127,7 @@ class Manifest(_Model):
     rows: Rows
     splits: dict[str, Split]
     notes: list[str]
+    changes: Changes | None = None
 
     @property
     def holds_examples(self) -> bool:

@@ -11,7 +11,8 @@ from shardwright.schemas.errors import ConfigError, DataError, ShardwrightError,
 if TYPE_CHECKING:
     from shardwright.pipelines.build import BuildResult, build
     from shardwright.pipelines.write import write
-    from shardwright.reading.dataset import Dataset, open_dataset
+    from shardwright.reading.dataset import Dataset
+    from shardwright.reading.opening import open_dataset
     from shardwright.reading.split import Split
 
 __version__ = "0.1.0"
@@ -34,7 +35,7 @@ _MODULES = {
     "build": "pipelines.build",
     "write": "pipelines.write",
     "Dataset": "reading.dataset",
-    "open_dataset": "reading.dataset",
+    "open_dataset": "reading.opening",
     "Split": "reading.split",
 }
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from shardwright.columns.batch import Batch
 from shardwright.columns.features import Columns
 from shardwright.schemas.config import Features, Source, validate
-from shardwright.schemas.config_file import absolute
+from shardwright.schemas.locations import absolute
 from shardwright.storage.listing import list_inputs
 from shardwright.transforms.element import SizedCoder
 from shardwright.transforms.monitor import Monitor

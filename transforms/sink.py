@@ -12,8 +12,8 @@ from apache_beam.io.filebasedsink import FileBasedSink
 from apache_beam.io.filesystem import CompressionTypes
 
 from shardwright.schemas.config import Output, validate
-from shardwright.schemas.config_file import absolute
 from shardwright.schemas.errors import ConfigError, DataError
+from shardwright.schemas.locations import absolute
 from shardwright.schemas.manifest import Shard
 from shardwright.storage import files
 from shardwright.transforms import shards

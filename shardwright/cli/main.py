@@ -163,7 +163,7 @@ def check(config: str, sets: tuple[str, ...], vars_: tuple[str, ...], as_json: b
 def inspect(dataset: str, as_json: bool) -> None:
     """Show a dataset's splits, shards, types, missing shares and ranges."""
     from shardwright.cli.inspection import inspection_text
-    from shardwright.schemas.config_file import absolute
+    from shardwright.schemas.locations import absolute
     from shardwright.storage.datasets import find_dataset
 
     if published := find_dataset(absolute(dataset, os.getcwd())):

@@ -146,7 +146,7 @@ def _float64(raw: tf.Tensor) -> tf.Tensor:
 
 
 def _sparse_examples(serialized: tf.Tensor) -> dict[str, tf.Tensor]:
-    from google.protobuf import descriptor_pb2  # type: ignore[import-untyped]
+    from google.protobuf import descriptor_pb2
 
     types = {"row_index": "TYPE_INT32", "col_index": "TYPE_INT32", "value": "TYPE_FLOAT"}
     fields = [

@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from shardwright.schemas.errors import StorageError
+from shardwright.schemas.rebuilds import Partitions
 from shardwright.storage import files
 from shardwright.storage.datasets import find_dataset
 
@@ -26,6 +27,7 @@ class InputFile:
     size: int
     version: str  # Changes whenever the file is written.
     partition: tuple[tuple[str, str | None], ...] = ()  # From Hive-style folders named KEY=VALUE.
+    split: str | None = None  # If source.path gives each split its own files.
 
     @property
     def name(self) -> str:
@@ -33,7 +35,10 @@ class InputFile:
 
 
 def list_inputs(
-    patterns: Sequence[str], excluding: str | None = None, hint: str = "Check source.path"
+    patterns: Sequence[str],
+    excluding: str | None = None,
+    hint: str = "Check source.path",
+    window: Partitions | None = None,
 ) -> list[InputFile]:
     """The files that `patterns` name, each once: in the order given, and by name within a pattern.
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from shardwright.columns.arrays import peel, wrap
 from shardwright.columns.batch import Batch, Origin
-from shardwright.reading.dataset import record_file
+from shardwright.reading.opening import record_file
 from shardwright.reading.schema import Schema, infer_schema
 from shardwright.reading.stream import Block, RecordFile
 from shardwright.schemas.config import Source
