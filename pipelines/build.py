@@ -5,29 +5,35 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from shardwright.pipelines import freshness
-from shardwright.pipelines.folder import (
-    BuildFolder,
-    check_output,
-    prune,
-    published_manifest,
-)
-from shardwright.pipelines.inputs import find_inputs
+from shardwright.pipelines import changes, freshness, history, leases, publishing
+from shardwright.pipelines.folder import BuildFolder, check_output, published_manifest
+from shardwright.pipelines.inputs import Inputs, find_inputs
 from shardwright.pipelines.report import Reporter
 from shardwright.schemas.config import Config
 from shardwright.schemas.config_file import ConfigLike, load_config
 from shardwright.schemas.errors import ConfigError, StorageError
 from shardwright.schemas.manifest import Manifest
-from shardwright.storage import files
+from shardwright.storage import files, logins
+
+Status = Literal["built", "up_to_date", "superseded"]
+
+
+@dataclass(frozen=True)
+class Options:
+    workers: int | None = None
+    force: bool = False
+    beam_args: Sequence[str] = ()
+    publish: bool = True
 
 
 @dataclass(frozen=True)
 class BuildResult:
     """The dataset at `path` after a build. `manifest` is its `manifest.json`."""
 
-    status: Literal["built", "up_to_date"]
+    status: Status
     path: str
     manifest: dict[str, Any] = field(repr=False)
+    published: bool = True  # False if this build is not the current one.
 
     @property
     def files(self) -> dict[str, list[str]]:
@@ -46,48 +52,97 @@ def build(
     variables: Mapping[str, str] | None = None,
     workers: int | None = None,
     force: bool = False,
+    publish: bool = True,
     beam_args: Sequence[str] = (),
 ) -> BuildResult:
     """Builds and publishes the dataset that `config` describes: a YAML or JSON file, or a dict.
 
-    The keywords are the command line's `--set`, `--var`, `--workers`, `--force` and Beam options. Notes on
-    the data go to the logger "shardwright". A failure raises a ShardwrightError and publishes nothing.
+    The keywords are the command line's `--set`, `--var`, `--workers`, `--force`, `--no-publish` and Beam options.
+    Notes on the data go to the logger "shardwright". A failure raises a ShardwrightError and publishes nothing.
     """
     if workers is not None and workers < 1:
         raise ConfigError(f"workers: expected a whole number from 1, got {workers}")
     loaded = load_config(config, list((overrides or {}).items()), variables)
-    return build_config(loaded, workers, force, beam_args, Reporter())
+    return build_config(loaded, Options(workers, force, beam_args, publish), Reporter())
 
 
-def build_config(
-    config: Config, workers: int | None, force: bool, beam_args: Sequence[str], reporter: Reporter
-) -> BuildResult:
-    output = config.output.path
+def build_config(config: Config, options: Options, reporter: Reporter) -> BuildResult:
+    logins.use_config(config)
+    output = str(config.output.path)
     inputs, published = find_inputs(config), published_manifest(output)
-    digest = freshness.fingerprint(config, inputs)
-    if published and not force and freshness.is_up_to_date(output, published, digest):
-        BuildFolder(output, published.build).link_as_current()
-        return _result("up_to_date", output, published)
-
-    # These load Arrow and Numba, which the check above doesn't need.
-    from shardwright.pipelines.job import run_job
-    from shardwright.pipelines.passes import Job
-
-    check_output(output)
-    folder = BuildFolder.create(output)
+    fresh = None if options.force else _fresh(config, inputs, published, options.publish, reporter)
+    status: Status
+    status, manifest = (
+        ("up_to_date", fresh) if fresh else _build(config, inputs, published, options, reporter)
+    )
     try:
-        manifest = run_job(Job(folder, beam_args, workers, reporter), config, inputs, digest)
-        folder.publish(manifest)
-    except BaseException:
-        folder.discard()
-        raise
-    try:
-        folder.link_as_current()
-        prune(output, folder.id, config.output.keep)
+        if published or (status == "built" and options.publish):
+            publishing.link_current(output)
+        if (waiting := history.prune(config.output)) and status == "built":
+            hours = config.output.grace_hours
+            reporter.inform(
+                f"builds past output.keep that stay for their grace period of {hours:g} hours: {waiting}"
+            )
     except StorageError as error:  # The build is published, so this is no failure of it.
         reporter.note(str(error))
-    return _result("built", output, manifest)
+    current = options.publish or bool(published and published.build == manifest.build)
+    return BuildResult(status, output, json.loads(manifest.to_json()), current)
 
 
-def _result(status: Literal["built", "up_to_date"], output: str, manifest: Manifest) -> BuildResult:
-    return BuildResult(status, output, json.loads(manifest.to_json()))
+def _fresh(
+    config: Config, inputs: Inputs, published: Manifest | None, publish: bool, reporter: Reporter
+) -> Manifest | None:
+    """A build that already is what this one would be."""
+    output, reason = config.output.path, published and freshness.why_stale(config, inputs, published)
+    if published and not reason:
+        return published
+    for build in () if publish else history.list_builds(output):
+        manifest = history.manifest_of(output, build.id) if build.status == "unpublished" else None
+        if manifest and not freshness.why_stale(config, inputs, manifest):
+            return manifest
+    if reason and publish:
+        reporter.inform(f"rebuilding: {reason}")
+    return None
+
+
+def _build(
+    config: Config, inputs: Inputs, published: Manifest | None, options: Options, reporter: Reporter
+) -> tuple[Status, Manifest]:
+    # These load Arrow and Numba, which the up-to-date check doesn't need.
+    from shardwright.pipelines.job import run_job
+    from shardwright.pipelines.passes import Job
+    from shardwright.pipelines.remote import check_runner
+
+    output, digest = str(config.output.path), freshness.fingerprint(config, inputs)
+    check_output(output)
+    check_runner(config, options.beam_args)
+    folder = BuildFolder.new(output)
+    try:
+        folder.create()
+        with leases.renewed(output, folder.id):
+            manifest = run_job(
+                Job(folder, options.beam_args, options.workers, reporter), config, inputs, digest
+            )
+            before = published_manifest(output)
+            late = before and before.build > folder.id and before.build != (published and published.build)
+            changes.check_guards(config.guards, manifest, before if options.publish and not late else None)
+            found = before and changes.compare(before, manifest)
+            manifest = manifest.model_copy(update={"depends_on": inputs.depends_on, "changes": found})
+            leases.hold(output, folder.id)
+            folder.finish(manifest)
+        leases.hold(output, folder.id)
+        kept = not options.publish or publishing.publish(
+            folder, manifest, published.build if published else None
+        )
+        if kept:
+            leases.release(output, folder.id, "published" if options.publish else "unpublished")
+            return "built", manifest
+    except BaseException:
+        publishing.discard(folder)
+        raise
+    publishing.discard(folder)
+    newer = published_manifest(output) or manifest
+    reporter.note(
+        f"the build {newer.build} started after this one and is already published, so this one is discarded"
+    )
+    return "up_to_date" if newer.fingerprint == digest else "superseded", newer

@@ -1,23 +1,22 @@
-"""The output folder: where a build is written, how it is published, and when it is removed."""
+"""The output folder: where a build is written, and what makes it whole."""
 
-import contextlib
 import pickle
-import re
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib import resources
 from typing import Any
 
-from shardwright.schemas.errors import ConfigError, ShardwrightError, StorageError
+from shardwright.pipelines import leases
+from shardwright.schemas.errors import ConfigError, StorageError
 from shardwright.schemas.manifest import MANIFEST_NAME, Manifest
 from shardwright.schemas.tfmd import schema_text
-from shardwright.storage import files
-from shardwright.storage.datasets import DamagedManifestError, find_dataset
+from shardwright.storage import atomic, files
+from shardwright.storage.datasets import BUILD_ID, DamagedManifestError, find_dataset
 from shardwright.storage.listing import list_names
+from shardwright.storage.logins import Carrier
 
-_BUILDS, _CURRENT, _PROTO = "builds", "current", "sparse_example.proto"
-_BUILD_ID = re.compile(r"\d{8}T\d{9}Z-[0-9a-f]{6}")  # They sort by their starting time.
+_BUILDS, CURRENT, _PROTO = "builds", "current", "sparse_example.proto"
 
 
 @dataclass(frozen=True)
@@ -26,13 +25,16 @@ class BuildFolder:
 
     output: str
     id: str
+    _logins: Carrier = field(default_factory=Carrier, repr=False, compare=False)
 
     @classmethod
-    def create(cls, output: str) -> "BuildFolder":
+    def new(cls, output: str) -> "BuildFolder":
         stamp = datetime.now(UTC).strftime("%Y%m%dT%H%M%S%f")[:-3]
-        folder = cls(output, f"{stamp}Z-{secrets.token_hex(3)}")
-        files.make_folder(folder.location)
-        return folder
+        return cls(output, f"{stamp}Z-{secrets.token_hex(3)}")
+
+    def create(self) -> None:
+        leases.create(self.output, self.id)
+        files.make_folder(self.location)
 
     @property
     def location(self) -> str:
@@ -68,44 +70,56 @@ class BuildFolder:
         for name in ("data", "index", "rejected"):
             files.remove_folder(files.join(self.location, name))
         files.make_folder(self.work_file(""))
+        files.remove(self.work_file("result"))
 
-    def publish(self, manifest: Manifest) -> None:
-        """Replacing `OUTPUT/manifest.json` is the one step that makes this the current build."""
+    def finish(self, manifest: Manifest) -> None:
+        """Makes the folder a whole dataset, on the disk. Its own manifest comes last."""
         files.remove_folder(self.work_file(""))
-        for shard in (shard for split in manifest.splits.values() for shard in split.shards):
-            location = files.join(self.output, shard.path)
-            if files.size_of(location) != shard.bytes:
-                raise StorageError(f"{files.shown(location)}: is not as it was written. Build again")
-            files.flush(location)
-            if shard.index:
-                files.flush(files.join(self.output, shard.index))
+        if problem := damage(self.output, manifest):
+            raise StorageError(f"{problem}. Build again")
+        for path in _paths(manifest):
+            files.flush(files.join(self.output, path))
         if manifest.holds_examples:
             schema = "schema.pbtxt", schema_text(manifest).encode()
         else:
             schema = _PROTO, resources.files("shardwright.schemas").joinpath(_PROTO).read_bytes()
-        for location, content in (
-            (files.join(self.location, schema[0]), schema[1]),
-            (files.join(self.location, MANIFEST_NAME), manifest.to_json()),
-            (files.join(self.output, MANIFEST_NAME), manifest.to_json()),
-        ):
-            files.replace_bytes(location, content, self.location)
+        for name, content in (schema, (MANIFEST_NAME, manifest.to_json())):
+            atomic.write(files.join(self.location, name), content, self.location)
 
-    def link_as_current(self) -> None:
-        link, target = files.join(self.output, _CURRENT), f"{_BUILDS}/{self.id}"
-        if files.is_local(self.output) and files.link_target(link) != target:
-            files.replace_link(link, target, self.location)
+    def remove(self) -> None:
+        """Readers take a missing manifest to mean pruned. While the lease is there, a later run finishes this."""
+        files.remove(files.join(self.location, MANIFEST_NAME))
+        files.remove_folder(self.location)
+        files.remove(leases.location_of(self.output, self.id))
 
-    def discard(self) -> None:
-        """Removes the build, unless it got as far as being published."""
-        with contextlib.suppress(ShardwrightError):
-            current = published_manifest(self.output)
-            if current is None or current.build != self.id:
-                files.remove_folder(self.location)
+
+def damage(output: str, manifest: Manifest) -> str | None:
+    """What is wrong with the first file of a build that is missing or has changed its size."""
+    sizes = _paths(manifest)
+    found: dict[str, int] = {}
+    for folder in {path.rpartition("/")[0] for path in sizes}:
+        found |= {
+            f"{folder}/{entry.name}": entry.size for _, entry in files.children(files.join(output, folder))
+        }
+    for path, size in sizes.items():
+        if path not in found or size not in (None, found[path]):
+            return f"{files.shown(files.join(output, path))} {'is not as it was written' if path in found else 'is missing'}"
+    return None
+
+
+def _paths(manifest: Manifest) -> dict[str, int | None]:
+    """The files that a manifest names, with the sizes that it knows."""
+    shards = [shard for split in manifest.splits.values() for shard in split.shards]
+    others = [
+        *(shard.index for shard in shards),
+        *(manifest.interactions.vocabularies.values() if manifest.interactions else ()),
+    ]
+    return {**{shard.path: shard.bytes for shard in shards}, **dict.fromkeys(filter(None, others))}
 
 
 def check_output(output: str) -> None:
     files.check_writable(output)
-    current = files.join(output, _CURRENT)
+    current = files.join(output, CURRENT)
     if files.is_local(output) and files.size_of(current) is not None and files.link_target(current) is None:
         raise StorageError(
             f"{files.shown(current)}: is not Shardwright's link. Move it, or choose another output"
@@ -115,9 +129,9 @@ def check_output(output: str) -> None:
 def published_manifest(output: str) -> Manifest | None:
     """The current build's manifest. None if there is none, or if it is ours but can't be used."""
     location = files.join(output, MANIFEST_NAME)
-    if files.size_of(location) is None:
+    if (content := atomic.read(location)) is None:
         return None
-    if b'"shardwright_version"' not in files.read_bytes(location) and not _build_ids(output):
+    if b'"shardwright_version"' not in content and not build_ids(output):
         raise ConfigError(
             f"{files.shown(location)}: Shardwright did not write this. Choose another output path"
         )
@@ -128,16 +142,9 @@ def published_manifest(output: str) -> Manifest | None:
     return published.manifest if published else None
 
 
-def prune(output: str, current: str, keep: int) -> None:
-    """Removes finished builds from before `current`, but for the newest. An unfinished one may be running."""
-    older = [
-        BuildFolder(output, name).location
-        for name in _build_ids(output)
-        if name < current and files.size_of(files.join(output, _BUILDS, name, MANIFEST_NAME)) is not None
-    ]
-    for location in older[: max(len(older) - (keep - 1), 0)]:
-        files.remove_folder(location)
-
-
-def _build_ids(output: str) -> list[str]:
-    return [name for name in list_names(files.join(output, _BUILDS)) if _BUILD_ID.fullmatch(name)]
+def build_ids(output: str) -> list[str]:
+    """Oldest first. It includes those that have a lease and no folder."""
+    names = [*list_names(files.join(output, _BUILDS)), *list_names(files.join(output, leases.LEASES))]
+    return sorted(
+        {name.removesuffix(".json") for name in names if BUILD_ID.fullmatch(name.removesuffix(".json"))}
+    )

@@ -2,11 +2,14 @@
 
 import hashlib
 import json
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import shardwright
+from shardwright.pipelines.folder import damage
 from shardwright.pipelines.inputs import Inputs
 from shardwright.schemas.config import Config
+from shardwright.schemas.errors import printable
 from shardwright.schemas.manifest import Manifest
 from shardwright.storage import files
 
@@ -27,16 +30,54 @@ def recorded_config(config: Config) -> dict[str, Any]:
 
 def fingerprint(config: Config, inputs: Inputs) -> str:
     """A digest of all that the shards depend on."""
-    recorded = recorded_config(config)
-    del recorded["runner"], recorded["output"]["keep"]
     stamps = [(file.location, file.size, file.version) for file in inputs.files]
-    facts = [shardwright.__version__, recorded, stamps, inputs.depends_on]
+    facts = [shardwright.__version__, _decisive(recorded_config(config)), stamps, inputs.depends_on]
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
 
-def is_up_to_date(output: str, published: Manifest, digest: str) -> bool:
-    return published.fingerprint == digest and all(
-        files.size_of(files.join(output, shard.path)) == shard.bytes
-        for split in published.splits.values()
-        for shard in split.shards
-    )
+def why_stale(config: Config, inputs: Inputs, published: Manifest) -> str | None:
+    """None if the build is up to date. The fingerprint decides, and the rest only finds the words."""
+    if published.fingerprint == fingerprint(config, inputs):
+        return damage(config.output.path, published)
+    if published.shardwright_version != shardwright.__version__:
+        version = printable(published.shardwright_version)
+        return f"it was built by Shardwright {version}, and this is {shardwright.__version__}"
+    keys = list(_differences(_decisive(published.config), _decisive(recorded_config(config))))
+    reasons = [f"the config changed at {_some(keys)}"] if keys else []
+    before = {item.path: (item.bytes, item.version) for item in published.inputs}
+    now = {
+        file.location: (file.size, file.version)
+        for file in inputs.files
+        if file.size or file.location in before
+    }
+    for what, paths in (
+        ("new", [path for path in now if path not in before]),
+        ("gone", [path for path in before if path not in now]),
+        ("changed", [path for path in now if before.get(path, now[path]) != now[path]]),
+    ):
+        reasons += [f"{what}: {_some([files.shown(path) for path in paths])}"] if paths else []
+    for key, stamp in inputs.depends_on.items():
+        reasons += [f"what {key} names has changed"] if published.depends_on.get(key, stamp) != stamp else []
+    return "; ".join(reasons) or "the order of the config or its files changed, or an empty file did"
+
+
+def _decisive(recorded: dict[str, Any]) -> dict[str, Any]:
+    """Less the keys that can't change what is written."""
+    kept = {key: value for key, value in recorded.items() if key not in ("runner", "guards")}
+    for section in ("source", "output"):
+        kept[section] = {
+            k: v for k, v in kept[section].items() if k not in ("credentials", "keep", "grace_hours")
+        }
+    return kept
+
+
+def _differences(before: Any, now: Any, key: str = "") -> Iterator[str]:
+    if isinstance(before, dict) and isinstance(now, dict):
+        for name in now | before:
+            yield from _differences(before.get(name), now.get(name), f"{key}.{printable(name)}")
+    elif before != now:
+        yield key[1:]
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if names[3:] else "")

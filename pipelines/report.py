@@ -11,6 +11,10 @@ class Reporter:
     def note(self, text: str) -> None:
         _LOGGER.warning("%s", text)
 
+    def inform(self, text: str) -> None:
+        """Something that is no warning."""
+        _LOGGER.info("%s", text)
+
     def start_pass(self, source_bytes: int, purpose: str) -> None:
         """The input is about to be read from its start. `purpose` follows "reading 5 MB" in a sentence."""
 

@@ -8,14 +8,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from shardwright.columns.frames import to_table
-from shardwright.pipelines.build import build_config
+from shardwright.pipelines.build import Options, build_config
 from shardwright.pipelines.folder import check_output
 from shardwright.pipelines.report import Reporter
 from shardwright.reading.dataset import Dataset
-from shardwright.reading.opening import open_dataset
+from shardwright.reading.opening import open_paths
 from shardwright.schemas.config_file import load_config
 from shardwright.schemas.errors import ConfigError, DataError, StorageError
-from shardwright.storage import files
+from shardwright.schemas.locations import with_path
+from shardwright.storage import files, logins
 from shardwright.transforms.sources import staged_file
 
 
@@ -44,6 +45,7 @@ def write(
     if not (data.nnz if table is None else len(table) and table.num_columns):
         raise DataError("the data holds no rows")
 
+    logins.use(config.output.path, config.output.credentials)
     check_output(config.output.path)
     staging = files.join(config.output.path, f".staged-{uuid.uuid4().hex}")
     staged = files.join(staging, "data")
@@ -56,14 +58,18 @@ def write(
         else:
             staged_file.stage(table, staged)
         source = config.source.model_copy(
-            update={"path": [staged], "format": "npz" if table is None else staged_file.FORMAT}
+            update={
+                "path": [with_path(config.output.path, staged)],
+                "format": "npz" if table is None else staged_file.FORMAT,
+                "credentials": config.output.credentials,
+            }
         )
         result = build_config(
-            config.model_copy(update={"source": source}), workers, True, beam_args, Reporter()
+            config.model_copy(update={"source": source}), Options(workers, True, beam_args), Reporter()
         )
     except DataError as error:
         raise DataError(str(error).replace(files.shown(staged), "the data")) from None
     finally:
         with contextlib.suppress(StorageError):
             files.remove_folder(staging)
-    return open_dataset(files.join(result.path, "builds", result.manifest["build"]))
+    return open_paths([result.path], build=result.manifest["build"])

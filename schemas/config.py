@@ -185,7 +185,7 @@ class Output(Section):
     rows_per_record: PositiveInt = 1
     # The build before the current one stays, since a training job may still be reading it.
     keep: PositiveInt = 2
-    grace_hours: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 24.0
+    grace_hours: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 6.0
     credentials: Credentials | None = None
 
     @model_validator(mode="before")

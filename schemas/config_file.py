@@ -50,6 +50,14 @@ def load_config(
     )
 
 
+def load_output(path: str) -> Output:
+    """Where a config file's dataset is. The other sections may use variables that have no value now."""
+    folder, given = os.path.dirname(os.path.abspath(path)), _read(path).get("output")
+    wanted = {key: given.get(key) for key in ("path", "credentials")} if isinstance(given, Mapping) else {}
+    output = validate(Output, _fill(_copy(wanted), os.environ, path), f"{path}: output")
+    return located(output, absolute(output.path, folder), folder)
+
+
 def located(section: _Located, path: Any, folder: str) -> _Located:
     """`section` with `path`, and with any file that its credentials name made absolute."""
     credentials = section.credentials and section.credentials.relative_to(folder)

@@ -34,6 +34,10 @@ class StorageError(ShardwrightError):
     exit_status = 4
 
 
+class PrunedBuildError(StorageError):
+    """The build that was being read has been removed, since newer ones replaced it."""
+
+
 def printable(text: str) -> str:
     """`text` with its control characters spelled out, so that it can't drive a terminal."""
     if text.isprintable():

@@ -2,8 +2,31 @@
 
 import os
 import re
+from typing import Any
 
 from shardwright.schemas.errors import ConfigError
+
+AZURE_SCHEMES = ("az", "abfs", "abfss", "wasb", "wasbs")
+WEB_SCHEMES = ("http", "https")
+_QUERY = re.compile(r"\?(?=&?[\w-]+=)")  # Any other question mark is a wildcard.
+
+
+class SignedUrl(str):
+    """A URL that came with a SAS. As text, and once pickled, it is the URL alone."""
+
+    sas: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)
+
+
+def with_path(original: str, location: str) -> str:
+    """`location`, with the SAS of `original` if it has one."""
+    if not isinstance(original, SignedUrl):
+        return location
+    signed = SignedUrl(location)
+    signed.sas = original.sas
+    return signed
 
 
 def without_secrets(text: str) -> str:
@@ -12,12 +35,25 @@ def without_secrets(text: str) -> str:
 
 
 def absolute(location: str, folder: str) -> str:
+    if isinstance(location, SignedUrl):
+        return location
     location = location.removeprefix("file://")
     if "://" not in location:
+        if without_secrets(location) != location and re.search(r"[?&]sig=|AccountKey=", location):
+            raise ConfigError("a path holds a secret, and is not a URL. Start it with https:// or az://")
         return os.path.abspath(os.path.join(folder, os.path.expanduser(location)))
-    if re.search(r"\?.*=|://[^/]*:[^/]*@", location):
+    url, *query = _QUERY.split(location, 1)
+    keys = {pair.partition("=")[0] for pair in "".join(query).split("&") if pair}
+    signed = {"sig", "sv"} <= keys and url.partition("://")[0] in (*AZURE_SCHEMES, *WEB_SCHEMES)
+    if (query and not signed) or re.search(r"://[^/]*:[^/]*@|&sig=", url):
         raise ConfigError(
-            "a URL holds a query or a password, which would end up in logs and in the manifest. "
-            "Give credentials through the environment"
+            "a URL holds a password, or a query that is not a whole Azure SAS. It would end up in logs and in the "
+            "manifest, so give credentials another way. In a shell, put a URL with a SAS in quotes"
         )
-    return location.rstrip("/")
+    if keys & {"snapshot", "versionid"}:
+        raise ConfigError("a URL names a snapshot or a version of a blob. Copy that to a blob of its own")
+    if not signed:
+        return url.rstrip("/")
+    bare = SignedUrl(url.rstrip("/"))
+    bare.sas = query[0].lstrip("&")
+    return bare

@@ -6,7 +6,13 @@ The names in `__all__`, here and in `shardwright.transforms`, are public. Every 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from shardwright.schemas.errors import ConfigError, DataError, ShardwrightError, StorageError
+from shardwright.schemas.errors import (
+    ConfigError,
+    DataError,
+    PrunedBuildError,
+    ShardwrightError,
+    StorageError,
+)
 
 if TYPE_CHECKING:
     from shardwright.pipelines.build import BuildResult, build
@@ -21,6 +27,7 @@ __all__ = [
     "ConfigError",
     "DataError",
     "Dataset",
+    "PrunedBuildError",
     "ShardwrightError",
     "Split",
     "StorageError",

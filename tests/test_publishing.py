@@ -1,12 +1,12 @@
 """The output folder: its manifest and schema, and what a failed or repeated build does to it."""
 
 import errno
+import io
 import json
 import os
 from pathlib import Path
 
 import pytest
-from fsspec.implementations.local import LocalFileOpener
 
 import shardwright as sw
 from tests.helpers import build, column, config_for, decode, notes, payloads, save
@@ -28,6 +28,7 @@ def test_the_folder_and_its_manifest():
         *(
             shard.replace("/data/", "/index/") + ".idx",
             "manifest.json",
+            f"leases/{build_id}.json",
             f"builds/{build_id}/manifest.json",
             f"builds/{build_id}/schema.pbtxt",
             shard,
@@ -76,7 +77,10 @@ def test_the_schema_gives_a_spec_that_parses_the_records(rows_per_record):
 
 def test_readers_see_only_the_new_shards_and_old_builds_are_pruned():
     mine = save("keep me", "out/builds/mine/manifest.json")
-    ids = [build("n\n1\n2\n3\n4\n", output={"num_shards": count}).manifest["build"] for count in (3, 4, 2)]
+    ids = [
+        build("n\n1\n2\n3\n4\n", output={"num_shards": count, "grace_hours": 0}).manifest["build"]
+        for count in (3, 4, 2)
+    ]
     assert len(list(Path("out/current/data/train").iterdir())) == 2
     assert sorted(os.listdir("out/builds")) == [*ids[1:], "mine"]
     assert mine.exists()
@@ -96,14 +100,19 @@ def test_a_failed_build_leaves_the_previous_one_as_it_was(text):
 )
 def test_a_full_disk_is_a_storage_error_and_damages_nothing(monkeypatch, failing):
     build("n\n1\n")
-    before, write = snapshot(), LocalFileOpener.write
+    before = snapshot()
 
-    def full(self, data):
-        if failing in bytes(data) and not self.path.endswith("result"):
-            raise OSError(errno.ENOSPC, "")
-        return write(self, data)
+    class Full(io.FileIO):
+        def write(self, data):
+            if failing in bytes(data) and not self.name.endswith("result"):
+                raise OSError(errno.ENOSPC, "")
+            return super().write(data)
 
-    monkeypatch.setattr(LocalFileOpener, "write", full)
+    monkeypatch.setattr(
+        "shardwright.storage.files.open",
+        lambda path, mode: (Full if "w" in mode else open)(path, mode),
+        raising=False,
+    )
     with pytest.raises(sw.StorageError, match=r"^out/builds/.*No space left on device"):
         build("marker\n2\n")
     assert snapshot() == before

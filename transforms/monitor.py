@@ -2,7 +2,8 @@
 
 Beam's metrics arrive only when a job ends, and its local runner leaves the other workers running when one
 fails. So a launcher that shares a process with its workers watches them here. A worker anywhere else gets
-a monitor that no one watches, and its errors take Beam's usual way.
+a monitor that no one watches, and its errors take Beam's usual way. Either way, unpickling
+a monitor tells the worker which credentials to use.
 """
 
 import contextlib
@@ -11,6 +12,8 @@ import uuid
 import weakref
 from collections.abc import Iterator
 from typing import Any
+
+from shardwright.storage.logins import Carrier
 
 _watched: "weakref.WeakValueDictionary[str, Monitor]" = weakref.WeakValueDictionary()
 _ATTRIBUTE = "_shardwright_monitor"
@@ -38,7 +41,7 @@ class Monitor:
         return getattr(pipeline, _ATTRIBUTE, None) or cls()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _find, (self._key,)
+        return _find, (self._key, Carrier())
 
     @property
     def watched(self) -> bool:
@@ -78,5 +81,5 @@ class Monitor:
             self.fail(error, task)
 
 
-def _find(key: str) -> Monitor:
+def _find(key: str, _logins: Carrier) -> Monitor:
     return _watched.get(key) or Monitor()

@@ -154,7 +154,7 @@ class PieceReader:
 
     def read(self, extent: Extent) -> Frames:
         if self._compression == "none":
-            with files.reading(extent.piece) as stream:
+            with files.reading(extent.piece, extent.offset + extent.size) as stream:
                 stream.seek(extent.offset)
                 return Frames.parse(stream.read(extent.size), extent.records)
         if extent.piece != self._piece or extent.offset < self._offset:

@@ -11,7 +11,10 @@ import pyarrow as pa
 from shardwright.columns.batch import Batch
 from shardwright.columns.features import Columns
 from shardwright.schemas.config import Features, Source, validate
+from shardwright.schemas.config_file import located
+from shardwright.schemas.errors import ConfigError
 from shardwright.schemas.locations import absolute
+from shardwright.storage import logins
 from shardwright.storage.listing import list_inputs
 from shardwright.transforms.element import SizedCoder
 from shardwright.transforms.monitor import Monitor
@@ -46,10 +49,17 @@ class ReadTable(beam.PTransform):
     def __init__(self, path: Any, **options: Any) -> None:
         super().__init__()
         source = validate(Source, {"path": path, **options}, "ReadTable")
-        self._source = source.model_copy(update={"path": [absolute(p, os.getcwd()) for p in source.path]})
+        if not isinstance(source.path, list):
+            raise ConfigError("ReadTable: `path` takes files, not splits. Use a ReadTable for each split")
+        self._source = located(source, [absolute(p, os.getcwd()) for p in source.path], os.getcwd())
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
-        table = open_table(list_inputs(self._source.path), self._source, Features().features)
+        source = self._source
+        for pattern in source.patterns:
+            logins.use(pattern, source.credentials)
+        table = open_table(
+            list_inputs(source.patterns, window=source.partitions), source, Features().features
+        )
         return begin | ReadTasks(plan_tasks(table, _TASK_BYTES), table.columns)
 
 

@@ -4,7 +4,7 @@ import json
 import os
 import posixpath
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import apache_beam as beam
@@ -12,11 +12,12 @@ from apache_beam.io.filebasedsink import FileBasedSink
 from apache_beam.io.filesystem import CompressionTypes
 
 from shardwright.schemas.config import Output, validate
+from shardwright.schemas.config_file import located
 from shardwright.schemas.errors import ConfigError, DataError
-from shardwright.schemas.locations import absolute
+from shardwright.schemas.locations import SignedUrl, absolute, with_path
 from shardwright.schemas.manifest import Shard
-from shardwright.storage import files
-from shardwright.transforms import shards
+from shardwright.storage import files, logins
+from shardwright.transforms import filesystems, shards  # noqa: F401  Importing it registers Azure with Beam.
 from shardwright.transforms.monitor import Monitor
 from shardwright.transforms.pieces import INDEX_SUFFIX, Extent, Piece, PieceWriter, RecordBlock
 from shardwright.transforms.spread import Spread
@@ -39,19 +40,25 @@ class WriteFramedTFRecord(beam.io.WriteToTFRecord):
         shard_size_mb: float | None = None,
         compression: str = "none",
         index_folder: str | os.PathLike[str] | None = None,
+        credentials: Mapping[str, Any] | None = None,
     ) -> None:
         options = {
             "num_shards": num_shards or None,
             "shard_size_mb": shard_size_mb,
             "compression": compression,
+            "credentials": credentials,
         }
         output = validate(Output, {"path": file_path_prefix, **options}, "WriteFramedTFRecord")
         prefix = absolute(output.path, os.getcwd())
-        super().__init__(prefix, file_name_suffix=file_name_suffix)
+        output = located(output, str(prefix), os.getcwd())
+        super().__init__(output.path, file_name_suffix=file_name_suffix)
         if index_folder and compression != "none":
             raise ConfigError("WriteFramedTFRecord: only uncompressed shards can have an index")
         indexes = absolute(os.fspath(index_folder), os.getcwd()) if index_folder else None
-        self._sink = _FramedSink(prefix, file_name_suffix, output, indexes)
+        if output.credentials or isinstance(prefix, SignedUrl):
+            for folder in filter(None, (with_path(prefix, posixpath.dirname(prefix)), indexes)):
+                logins.use(folder, output.credentials)
+        self._sink = _FramedSink(output.path, file_name_suffix, output, indexes and str(indexes))
 
     def expand(self, blocks: beam.PCollection) -> beam.PCollection:
         sink = self._sink
@@ -74,8 +81,8 @@ class _FramedSink(FileBasedSink):
     """Keeps Beam's protocol: bundles write temporary files, and only those of committed bundles count.
 
     The base class finds files by glob, which fails on brackets in a path, and makes one shard of each
-    temporary file. Here finalizing renames the pieces that are whole shards and plans the others, which
-    are then assembled in parallel.
+    temporary file. Here finalizing only plans the shards. Then, in parallel, the pieces that are whole shards
+    are renamed, and the other shards are assembled.
     """
 
     def __init__(self, prefix: str, suffix: str, output: Output, index_folder: str | None) -> None:
@@ -123,15 +130,15 @@ class _FramedSink(FileBasedSink):
                 else None
             )
             if piece and cuts == [shards.Cut(extent, 0, extent.records) for extent in piece.extents]:
-                yield json.dumps({"number": number, "done": self._moved(piece.file, location).model_dump()})
+                yield json.dumps({"number": number, "location": location, "whole": piece.file.model_dump()})
             else:
                 yield json.dumps({"number": number, "location": location, "cuts": cuts})
 
     def complete(self, text: str) -> Iterator[Shard]:
         plan = json.loads(text)
         with self.monitor.catching():
-            if "done" in plan:
-                yield Shard(**plan["done"])
+            if "whole" in plan:
+                yield self._moved(Shard(**plan["whole"]), plan["location"])
             elif not self.monitor.discarding:
                 cuts = [shards.Cut(Extent(*extent), start, stop) for extent, start, stop in plan["cuts"]]
                 indexed = bool(self._index_folder)

@@ -4,72 +4,17 @@ import gc
 import json
 import os
 import signal
-import sys
 import time
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import click
 
 import shardwright
-from shardwright.schemas.errors import ConfigError, DataError, ShardwrightError, printable, quote
-
-_BEAM_ARGS, _DEBUG = "shardwright.beam_args", "shardwright.debug"
-_INTERRUPTED = 130
-
-
-class _Command(click.Command):
-    """Catches errors once, for every command."""
-
-    takes_beam_args = False
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.params.append(_debug_option())
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        if self.takes_beam_args and "--" in args:
-            args, ctx.meta[_BEAM_ARGS] = args[: args.index("--")], args[args.index("--") + 1 :]
-        return super().parse_args(ctx, args)
-
-    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
-        return super().collect_usage_pieces(ctx) + ["[-- BEAM OPTIONS]"] * self.takes_beam_args
-
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except (click.ClickException, BrokenPipeError):
-            raise
-        except ShardwrightError as error:
-            _fail(ctx, str(error), error.exit_status)
-        except KeyboardInterrupt:
-            _fail(ctx, "stopped", _INTERRUPTED)
-        except Exception as error:
-            cause = printable(f"{type(error).__name__}: {str(error).strip()[:500]}")
-            _fail(ctx, f"unexpected {cause}. Run again with --debug for the traceback", 1)
-
-
-class _BuildCommand(_Command):
-    takes_beam_args = True
-
-
-def _fail(ctx: click.Context, message: str, status: int) -> NoReturn:
-    if ctx.meta.get(_DEBUG):
-        import traceback
-
-        traceback.print_exc()
-    click.echo(f"error: {message}", err=True)
-    if ctx.params.get("as_json"):
-        click.echo(json.dumps({"status": "failed", "error": message}))
-    ctx.exit(status)
-
-
-def _debug_option() -> click.Option:
-    def remember(ctx: click.Context, _option: click.Parameter, value: bool) -> None:
-        ctx.meta[_DEBUG] = value or ctx.meta.get(_DEBUG)
-
-    help_ = "Show the traceback of an error."
-    return click.Option(["--debug"], is_flag=True, expose_value=False, callback=remember, help=help_)
+from shardwright.cli import log
+from shardwright.cli.command import BEAM_ARGS, BuildCommand, Command, debug_option
+from shardwright.schemas.errors import ConfigError, DataError, printable, quote
+from shardwright.schemas.locations import absolute, without_secrets
 
 
 def _options(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -92,11 +37,24 @@ _build_options = _options(
         "--workers", type=click.IntRange(1), metavar="N", help="Local workers. Default: one for each core."
     ),
     click.option("--force", is_flag=True, help="Build even if the dataset is up to date."),
+    click.option(
+        "--no-publish", is_flag=True, help="Build beside the current dataset, and leave that current."
+    ),
     _json_option,
+    click.option(
+        "--log-format",
+        type=click.Choice(["text", "json"]),
+        default="text",
+        help="Of standard error. Default: text.",
+    ),
+)
+_dataset_options = _options(
+    click.argument("dataset"),
+    click.option("--build", metavar="ID", help="The build to read. Default: the current one."),
 )
 
 
-@click.group(params=[_debug_option()], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(params=[debug_option()], context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(shardwright.__version__, prog_name="shardwright")
 def cli() -> None:
     """Build sharded TFRecord datasets from tables and sparse interaction logs, and look inside them.
@@ -105,7 +63,7 @@ def cli() -> None:
     """
 
 
-@cli.command(cls=_BuildCommand)
+@cli.command(cls=BuildCommand)
 @click.argument("config")
 @_build_options
 def build(config: str, **options: Any) -> None:
@@ -113,7 +71,7 @@ def build(config: str, **options: Any) -> None:
     _build(config, **options)
 
 
-@cli.command(cls=_BuildCommand)
+@cli.command(cls=BuildCommand)
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
 @click.option("-o", "--output", required=True, metavar="OUTPUT", help="The dataset's folder.")
 @_build_options
@@ -122,7 +80,7 @@ def convert(inputs: tuple[str, ...], output: str, **options: Any) -> None:
     _build({"source": {"path": list(inputs)}, "output": {"path": output}}, **options)
 
 
-@cli.command(cls=_Command)
+@cli.command(cls=Command)
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
 @_config_options
 def init(inputs: tuple[str, ...], sets: tuple[str, ...], vars_: tuple[str, ...]) -> None:
@@ -130,14 +88,15 @@ def init(inputs: tuple[str, ...], sets: tuple[str, ...], vars_: tuple[str, ...])
     from shardwright.cli import template
     from shardwright.pipelines.check import try_sample
 
-    output = template.default_output(inputs[0])
+    shown = [str(absolute(each, "")) if "://" in each else each for each in inputs]  # Without any SAS.
+    output = template.default_output(shown[0])
     trial = try_sample(_load({"source": {"path": list(inputs)}, "output": {"path": output}}, sets, vars_))
     for note in trial.notes:
-        click.echo(f"note: {note}", err=True)
-    click.echo(template.config_text(trial, inputs), nl=False)
+        log.write("note", note)
+    click.echo(template.config_text(trial, shown), nl=False)
 
 
-@cli.command(cls=_Command)
+@cli.command(cls=Command)
 @click.argument("config")
 @_config_options
 @_json_option
@@ -153,48 +112,48 @@ def check(config: str, sets: tuple[str, ...], vars_: tuple[str, ...], as_json: b
     published_manifest(loaded.output.path)
     trial = try_sample(loaded)
     for note in trial.notes:
-        click.echo(f"note: {note}", err=True)
+        log.write("note", note)
     click.echo(json.dumps(summary.trial_object(trial)) if as_json else summary.trial_text(trial))
 
 
-@cli.command(cls=_Command)
-@click.argument("dataset")
+@cli.command(cls=Command)
+@_dataset_options
 @_json_option
-def inspect(dataset: str, as_json: bool) -> None:
+def inspect(dataset: str, build: str | None, as_json: bool) -> None:
     """Show a dataset's splits, shards, types, missing shares and ranges."""
     from shardwright.cli.inspection import inspection_text
-    from shardwright.schemas.locations import absolute
-    from shardwright.storage.datasets import find_dataset
+    from shardwright.storage.datasets import find_build
 
-    if published := find_dataset(absolute(dataset, os.getcwd())):
+    location = _locate(dataset)
+    if published := find_build(location, build):
         found = json.loads(published.manifest.to_json())
     else:
         from shardwright.cli.look import foreign_object
 
-        found = foreign_object(shardwright.open_dataset(dataset))
+        found = foreign_object(_open(dataset, build))
     click.echo(json.dumps(found) if as_json else inspection_text(found))
 
 
-@cli.command(cls=_Command)
-@click.argument("dataset")
+@cli.command(cls=Command)
+@_dataset_options
 @click.option("--split", metavar="NAME", help="The split to read. Default: the first.")
 @click.option("-n", "count", type=click.IntRange(0), default=10, show_default=True, help="The rows to print.")
-def head(dataset: str, split: str | None, count: int) -> None:
+def head(dataset: str, build: str | None, split: str | None, count: int) -> None:
     """Print the first rows, decoded, as JSON Lines."""
     from shardwright.cli.look import head_lines
 
-    for line in head_lines(_splits(dataset, split)[0], count):
+    for line in head_lines(_splits(_open(dataset, build), split)[0], count):
         click.echo(line)
 
 
-@cli.command(cls=_Command)
-@click.argument("dataset")
-def verify(dataset: str) -> None:
+@cli.command(cls=Command)
+@_dataset_options
+def verify(dataset: str, build: str | None) -> None:
     """Read every record, and check it against the manifest."""
     from shardwright.cli.summary import counted
     from shardwright.reading.verify import verify as verify_files
 
-    opened, results = shardwright.open_dataset(dataset), []
+    opened, results = _open(dataset, build), []
     for result in verify_files(opened):
         results.append(result)
         if result.problem:
@@ -206,17 +165,67 @@ def verify(dataset: str) -> None:
     click.echo(f"OK: {records} in {counted(len(results), 'file')}. Checked their {checked}.")
 
 
-@cli.command(cls=_Command)
-@click.argument("dataset")
+@cli.command(cls=Command)
+@_dataset_options
 @click.option("--split", metavar="NAME", help="The split to list. Default: all.")
-def files(dataset: str, split: str | None) -> None:
+def files(dataset: str, build: str | None, split: str | None) -> None:
     """Print the shards' paths or URLs, one a line."""
-    for location in (location for each in _splits(dataset, split) for location in each.files):
+    for location in (location for each in _splits(_open(dataset, build), split) for location in each.files):
         click.echo(printable(location))
 
 
-def _splits(dataset: str, name: str | None) -> list[Any]:
-    opened = shardwright.open_dataset(dataset)
+@cli.command(cls=Command)
+@click.argument("dataset")
+@_json_option
+def builds(dataset: str, as_json: bool) -> None:
+    """List the builds in an output folder, newest first."""
+    from shardwright.cli.builds import build_objects, builds_text
+
+    found = build_objects(_locate(dataset))
+    click.echo(json.dumps({"builds": found}) if as_json else builds_text(found))
+
+
+@cli.command(cls=Command)
+@click.argument("dataset")
+@click.argument("build", metavar="[ID]", required=False)
+@_json_option
+def rollback(dataset: str, build: str | None, as_json: bool) -> None:
+    """Publish another build again. Default: the one before the current one."""
+    from shardwright.cli.builds import rollback_text
+    from shardwright.pipelines.history import roll_back
+
+    location = _locate(dataset)
+    replaced, manifest = roll_back(location, build)
+    result = {"status": "published", "path": location, "build": manifest.build, "replaced": replaced}
+    click.echo(json.dumps(result) if as_json else rollback_text(location, replaced, manifest))
+
+
+def _locate(dataset: str) -> str:
+    """Where DATASET is, ready to be read. A config file stands for its output, with its credentials."""
+    from shardwright.storage import logins
+
+    if (
+        dataset.endswith((".yaml", ".yml", ".json"))
+        and os.path.isfile(dataset)
+        and not dataset.endswith("manifest.json")
+    ):
+        from shardwright.schemas.config_file import load_output
+
+        output = load_output(dataset)
+        location, credentials = output.path, output.credentials
+    else:
+        location, credentials = absolute(dataset, os.getcwd()), None
+    logins.use(location, credentials)
+    return str(location)
+
+
+def _open(dataset: str, build: str | None) -> Any:
+    from shardwright.reading.opening import open_paths
+
+    return open_paths([_locate(dataset)], build=build)
+
+
+def _splits(opened: Any, name: str | None) -> list[Any]:
     try:
         return [opened[name]] if name else list(opened.values())
     except KeyError as error:
@@ -225,13 +234,16 @@ def _splits(dataset: str, name: str | None) -> list[Any]:
 
 def _load(config: Any, sets: tuple[str, ...], vars_: tuple[str, ...]) -> Any:
     from shardwright.schemas.config_file import load_config, parse_override
+    from shardwright.storage import logins
 
     variables = {}
     for assignment in vars_:
         name, equals, variables[name] = assignment.partition("=")
         if not equals:
-            raise ConfigError(f"--var takes NAME=VALUE, got {quote(assignment)}")
-    return load_config(config, [parse_override(text) for text in sets], variables)
+            raise ConfigError(f"--var takes NAME=VALUE, got {quote(without_secrets(assignment))}")
+    loaded = load_config(config, [parse_override(text) for text in sets], variables)
+    logins.use_config(loaded)
+    return loaded
 
 
 def _build(
@@ -240,24 +252,26 @@ def _build(
     vars_: tuple[str, ...],
     workers: int | None,
     force: bool,
+    no_publish: bool,
     as_json: bool,
 ) -> None:
     started = time.monotonic()
     loaded = _load(config, sets, vars_)
 
-    from shardwright.cli import summary
-    from shardwright.cli.progress import reporter_for
-    from shardwright.pipelines.build import build_config
+    from shardwright.cli import progress, summary
+    from shardwright.pipelines.build import Options, build_config
 
+    options = Options(workers, force, click.get_current_context().meta.get(BEAM_ARGS, ()), not no_publish)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # A scheduler's stop cleans up as Ctrl-C does.
-    with reporter_for(sys.stderr) as reporter:
-        result = build_config(
-            loaded, workers, force, click.get_current_context().meta.get(_BEAM_ARGS, ()), reporter
-        )
+    with progress.reporter() as reporter:
+        result = build_config(loaded, options, reporter)
     seconds = time.monotonic() - started
-    click.echo(
-        json.dumps(summary.build_object(result, seconds)) if as_json else summary.build_text(result, seconds)
-    )
+    found = summary.build_object(result, seconds)
+    if log.is_json():
+        log.write(
+            "done", result.status, **{key: found[key] for key in found if key not in ("files", "notes")}
+        )
+    click.echo(json.dumps(found) if as_json else summary.build_text(result, seconds))
 
 
 def main() -> None:

@@ -1,10 +1,12 @@
 """Progress on standard error: a live line in a terminal, plain lines in a log."""
 
 import contextlib
+import sys
 import time
 from collections.abc import Iterator
-from typing import TextIO
+from typing import Any
 
+from shardwright.cli import log
 from shardwright.cli.summary import size_text
 from shardwright.pipelines.report import Reporter
 
@@ -12,17 +14,19 @@ _LOG_EVERY_SECONDS = 10
 
 
 class _Log(Reporter):
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
+    def __init__(self) -> None:
         self._total, self._started, self._shown = 0, 0.0, 0.0
 
     def note(self, text: str) -> None:
-        print(f"note: {text}", file=self._stream, flush=True)
+        log.write("note", text)
+
+    def inform(self, text: str) -> None:
+        log.write("info", text)
 
     def start_pass(self, source_bytes: int, purpose: str) -> None:
         self._total, self._started = source_bytes, time.monotonic()
         self._shown = self._started
-        self._announce(f"reading {size_text(source_bytes)} {purpose}".rstrip())
+        self._announce(f"reading {size_text(source_bytes)} {purpose}".rstrip(), bytes=0, rows=0)
 
     def progress(self, source_bytes: int, rows: int) -> None:
         now = time.monotonic()
@@ -30,10 +34,10 @@ class _Log(Reporter):
             self._started = now  # Starting the job is not part of the rate.
         elif now - self._shown >= _LOG_EVERY_SECONDS:
             self._shown = now
-            self._announce(self._status(source_bytes, rows))
+            self._announce(self._status(source_bytes, rows), bytes=source_bytes, rows=rows)
 
-    def _announce(self, text: str) -> None:
-        print(text, file=self._stream, flush=True)
+    def _announce(self, text: str, **counts: Any) -> None:
+        log.write("progress", text, **counts, total_bytes=self._total)
 
     def _status(self, source_bytes: int, rows: int) -> str:
         seconds = max(time.monotonic() - self._started, 1e-3)
@@ -43,18 +47,17 @@ class _Log(Reporter):
 
 
 class _Live(_Log):
-    def __init__(self, stream: TextIO) -> None:
+    """While it is shown, all else that goes to standard error appears above it."""
+
+    def __init__(self) -> None:
         from rich.console import Console
         from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
-        super().__init__(stream)
-        console = Console(file=stream, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        super().__init__()
+        console = Console(file=sys.stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
         columns = SpinnerColumn(), BarColumn(20), TextColumn("{task.description}", markup=False)
         self.display = Progress(*columns, console=console, transient=True, redirect_stdout=False)
         self._task = self.display.add_task("planning", total=None)
-
-    def note(self, text: str) -> None:
-        self.display.console.print(f"note: {text}")
 
     def progress(self, source_bytes: int, rows: int) -> None:
         if not rows:
@@ -63,15 +66,15 @@ class _Live(_Log):
             status = self._status(source_bytes, rows)
             self.display.update(self._task, description=status, completed=source_bytes, total=self._total + 1)
 
-    def _announce(self, text: str) -> None:
+    def _announce(self, text: str, **counts: Any) -> None:
         self.display.update(self._task, description=text, completed=0)
 
 
 @contextlib.contextmanager
-def reporter_for(stream: TextIO) -> Iterator[Reporter]:
-    if not stream.isatty():
-        yield _Log(stream)
+def reporter() -> Iterator[Reporter]:
+    if log.is_json() or not sys.stderr.isatty():
+        yield _Log()
         return
-    live = _Live(stream)
+    live = _Live()
     with live.display:
         yield live

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from shardwright.pipelines.changes import describe
 from shardwright.schemas.errors import printable
 from shardwright.schemas.manifest import FeatureEntry, Manifest
 from shardwright.storage import files
@@ -41,9 +42,10 @@ def build_object(result: "BuildResult", seconds: float) -> dict[str, Any]:
         "status": result.status,
         "path": result.path,
         "build": manifest["build"],
+        "published": result.published,
         "seconds": round(seconds, 2),
         "rows": manifest["rows"],
-        **({"shape": manifest["shape"]} if "shape" in manifest else {}),
+        **{key: manifest[key] for key in ("shape", "changes") if key in manifest},
         "files": result.files,
         "notes": manifest["notes"],
     }
@@ -52,8 +54,11 @@ def build_object(result: "BuildResult", seconds: float) -> dict[str, Any]:
 def build_text(result: "BuildResult", seconds: float) -> str:
     manifest = Manifest.model_validate(result.manifest)
     rows, path = manifest.rows, files.shown(result.path)
+    if result.status == "superseded":
+        return f"{path} keeps the newer build {manifest.build}, of {counted(rows.written, 'row')}."
     if result.status == "up_to_date":
-        return f"{path} is up to date: {counted(rows.written, 'row')}, built {manifest.created}. --force builds it again."
+        what = path if result.published else f"The unpublished build {manifest.build} in {path}"
+        return f"{what} is up to date: {counted(rows.written, 'row')}, built {manifest.created}. --force builds it again."
     counts = [f"{rows.read:,} read", f"{rows.written:,} written"]
     others = rows.model_dump(exclude={"read", "written", "blank"})
     counts += [f"{count:,} {what.replace('_', ' ')}" for what, count in others.items() if count]
@@ -64,7 +69,9 @@ def build_text(result: "BuildResult", seconds: float) -> str:
         ("rows", ", ".join(counts)),
     ]
     lines += matrix_lines(manifest)
-    current = files.join(path, "current" if files.is_local(result.path) else f"builds/{manifest.build}")
+    current = files.join(
+        path, "current" if files.is_local(result.path) and result.published else f"builds/{manifest.build}"
+    )
     for name, split in manifest.splits.items():
         details = [counted(len(split.shards), "shard"), size_text(sum(shard.bytes for shard in split.shards))]
         details += [manifest.compression] if manifest.compression != "none" else []
@@ -72,6 +79,10 @@ def build_text(result: "BuildResult", seconds: float) -> str:
         lines.append((name, f"{', '.join(details)}: {current}/data/{name}/*"))
     if rows.rejected:
         lines.append(("rejected", f"{current}/rejected/*"))
+    if manifest.changes:
+        lines.append(("changes", describe(manifest.changes)))
+    if not result.published:
+        lines.append(("publish", f"not done. To do it: shardwright rollback {path} {manifest.build}"))
     body = [f"  {label:<9} {text}" for label, text in lines] + _features(
         manifest.features, sum(split.rows for split in manifest.splits.values()), _MOST_FEATURES
     )

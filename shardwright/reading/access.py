@@ -15,7 +15,8 @@ from shardwright.storage import files
 def load_index(file: RecordFile) -> np.ndarray:
     assert file.index is not None
     assert file.expected is not None
-    offsets = parse_index(files.read_bytes(file.index))
+    with file.reading(file.index) as stream:
+        offsets = parse_index(stream.read())
     if offsets is None or len(offsets) - 1 != file.expected.records or offsets[-1] != file.size:
         raise DataError(f"{files.shown(file.index)}: the index is damaged")
     return offsets
@@ -34,7 +35,7 @@ def fetch(file: RecordFile, offsets: np.ndarray | None, records: np.ndarray) -> 
                 return
         raise DataError(f"{file.name}: has fewer records than it had when it was opened")
     file.check_size()
-    with files.reading(file.location) as stream:
+    with file.reading() as stream:
         for a, b in _runs(records):
             stream.seek(offsets[a])
             data = np.frombuffer(stream.read(offsets[b] - offsets[a]), np.uint8)

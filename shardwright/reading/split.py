@@ -11,11 +11,13 @@ import pyarrow as pa
 
 from shardwright.reading import access, tables
 from shardwright.reading.schema import Schema
-from shardwright.reading.stream import BLOCK_BYTES, Block, RecordFile
+from shardwright.reading.stream import BLOCK_BYTES, FILES_AT_ONCE, Block, RecordFile
 from shardwright.records.framing import Frames
 from shardwright.schemas.errors import ConfigError, DataError, quote_some
 from shardwright.schemas.manifest import Manifest
 from shardwright.schemas.stored import COL_INDEX, ROW_INDEX, VALUE
+from shardwright.storage.files import for_each
+from shardwright.storage.logins import Carrier
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,7 +44,7 @@ class Split:
         return f"<shardwright.Split of {len(self._parts)} files, from {self._parts[0].location!r}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_indexes": {}}
+        return {**self.__dict__, "_indexes": {}, "_logins": Carrier()}
 
     @property
     def files(self) -> list[str]:
@@ -143,12 +145,13 @@ class Split:
     @functools.cached_property
     def _records(self) -> dict[str, int]:
         """Files from other writers have to be read to be counted."""
-        return {
-            part.location: part.expected.records
-            if part.expected
-            else sum(len(b.frames) for b in part.blocks())
-            for part in self._parts
-        }
+
+        def count(part: RecordFile) -> tuple[str, int]:
+            return part.location, part.expected.records if part.expected else sum(
+                len(b.frames) for b in part.blocks()
+            )
+
+        return dict(for_each(count, self._parts, self._parts[0].location, FILES_AT_ONCE))
 
     @functools.cached_property
     def _starts(self) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The framed records of one file, checked as they are read."""
 
+import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO
@@ -15,8 +16,10 @@ from shardwright.records.framing import FRAME_OVERHEAD, HEADER_SIZE, Frames
 from shardwright.schemas.errors import DataError, StorageError
 from shardwright.schemas.manifest import Shard
 from shardwright.storage import files
+from shardwright.storage.datasets import check_not_pruned
 
 BLOCK_BYTES = 8 * 2**20
+FILES_AT_ONCE = 4  # When whole remote files are read.
 _MOST_RECORDS = 2**16  # In a block, since decoding takes memory for each record and key.
 _PROBLEMS = {
     framing.BAD_LENGTH: "its length fails its checksum",
@@ -51,13 +54,25 @@ class RecordFile:
     def name(self) -> str:
         return files.shown(self.location)
 
+    @contextlib.contextmanager
+    def reading(self, location: str | None = None) -> Iterator[BinaryIO]:
+        """The file, or another `location` of its build."""
+        try:
+            with files.reading(location or self.location) as stream:
+                yield stream
+        except StorageError:
+            with contextlib.suppress(DataError):
+                check_not_pruned(self.location)
+            raise
+
     def compression(self) -> str:
-        with files.reading(self.location) as stream:
+        with self.reading() as stream:
             return _compression_of(stream.read(HEADER_SIZE))
 
     def check_size(self) -> None:
         size = files.size_of(self.location)
         if size is None:
+            check_not_pruned(self.location)
             raise StorageError(
                 f"{self.name}: the shard is missing. If a newer build replaced it, open the dataset again"
             )
@@ -71,7 +86,7 @@ class RecordFile:
         """Never stops early in silence: a file that ends between two records fails on its count."""
         self.check_size()
         records = offset = reported = 0
-        with files.reading(self.location) as stored:
+        with self.reading() as stored:
             stream, limit = self._opened(stored)
             data, final, size = np.empty(0, np.uint8), False, min(block_bytes, 4 * self.size + 1)
             while len(data) or not final:

@@ -3,13 +3,16 @@
 import functools
 import json
 import posixpath
+import re
 from dataclasses import dataclass
 
 import pydantic
 
-from shardwright.schemas.errors import DataError, quote
+from shardwright.schemas.errors import ConfigError, DataError, PrunedBuildError, StorageError, quote
 from shardwright.schemas.manifest import FORMAT_VERSION, MANIFEST_NAME, Manifest, Shard
-from shardwright.storage import files
+from shardwright.storage import atomic, files
+
+BUILD_ID = re.compile(r"\d{8}T\d{9}Z-[0-9a-f]{6}")  # They sort by their starting time.
 
 
 class DamagedManifestError(DataError):
@@ -45,10 +48,10 @@ class Published:
 def find_dataset(folder: str) -> Published | None:
     """`folder` is an output folder, its `current`, or a build's own folder."""
     location = files.join(folder, MANIFEST_NAME)
-    if files.size_of(location) is None:
-        return None
-    content = files.read_bytes(location)
-    if b'"format_version"' not in content and files.size_of(files.join(folder, "builds")) is None:
+    content = atomic.read(location)
+    if content is None or (
+        b'"format_version"' not in content and not files.info(files.join(folder, "builds"))
+    ):
         return None
     try:
         version = json.loads(content)["format_version"]
@@ -63,9 +66,8 @@ def find_dataset(folder: str) -> Published | None:
             f"{files.shown(location)}: the manifest is damaged. Build the dataset again"
         ) from None
     own = files.join(folder, "builds", manifest.build)
-    if (
-        files.size_of(files.join(own, MANIFEST_NAME)) is not None
-        or files.size_of(files.join(folder, "data")) is None
+    if files.size_of(files.join(own, MANIFEST_NAME)) is not None or not files.info(
+        files.join(folder, "data")
     ):
         return Published(own, manifest)
     return Published(
@@ -76,8 +78,33 @@ def find_dataset(folder: str) -> Published | None:
     )
 
 
+def find_build(location: str, build: str | None = None) -> Published | None:
+    """As `find_dataset`, for whatever a user names. `build` picks one build of an output folder."""
+    if build is not None and not BUILD_ID.fullmatch(build):
+        raise ConfigError(f"{quote(build)} is not the ID of a build. `shardwright builds` lists them")
+    folder = location if build is None else files.join(location, "builds", build)
+    if files.is_local(folder) or files.size_of(folder) in (None, 0):  # A blob's SAS allows no look around it.
+        if published := find_dataset(folder):
+            return published
+        check_not_pruned(folder)
+    if build is not None:
+        raise StorageError(f"{files.shown(location)}: has no finished build {build}")
+    return None
+
+
+def check_not_pruned(location: str) -> None:
+    """For a location that turned out to be missing. A build that is being removed loses its manifest first."""
+    found = re.match(rf"(.+)/builds/({BUILD_ID.pattern})(?=/|$)", location)
+    if found and files.size_of(files.join(found[0], MANIFEST_NAME)) is None and find_dataset(found[1]):
+        raise PrunedBuildError(
+            f"{files.shown(found[1])}: the build {found[2]} has been pruned. To read the current one, open the "
+            "dataset again. To keep builds for longer, raise output.keep or output.grace_hours"
+        ) from None
+
+
 def owner_of(shard: str) -> Published | None:
     """The build whose folder holds `shard`, at data/SPLIT/NAME."""
     folder, *inside = shard.rsplit("/", 3)
-    published = find_dataset(folder) if inside[:1] == ["data"] and len(inside) == 3 else None
+    ours = inside[:1] == ["data"] and len(inside) == 3 and BUILD_ID.search(inside[2])
+    published = find_dataset(folder) if ours else None
     return published if published and published.shard_at(shard) else None

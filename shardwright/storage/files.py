@@ -5,17 +5,23 @@ Every failure of the file system leaves here as a StorageError that names the lo
 
 import contextlib
 import errno
+import functools
 import os
 import posixpath
 import shutil
-import uuid
-from collections.abc import Iterator
-from typing import Any, BinaryIO
-
-import fsspec
+import stat
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, BinaryIO, TypeVar
+from urllib.parse import quote
 
 from shardwright.schemas.errors import StorageError, printable
+from shardwright.storage.remote import is_quoted, resolve
+from shardwright.storage.store import Entry, RemoteError
+from shardwright.storage.streams import BlockWriter, RangeReader
 
+A = TypeVar("A")
+B = TypeVar("B")
 _ADVICE = {
     errno.ENOSPC: "Free some space, or choose another output path",
     errno.EDQUOT: "Free some space, or choose another output path",
@@ -39,37 +45,52 @@ def shown(location: str) -> str:
     return printable(location.removeprefix(os.getcwd() + "/"))
 
 
-def resolve(location: str) -> tuple[Any, str]:
-    """The fsspec file system for `location`, and the path within it."""
-    if is_local(location):
-        return fsspec.filesystem("file"), location
-    try:
-        return fsspec.core.url_to_fs(location, use_listings_cache=False)
-    except (ImportError, ValueError) as error:
-        raise StorageError(f"{shown(location)}: {printable(str(error))}") from error
-
-
 @contextlib.contextmanager
 def translated(action: str, location: str) -> Iterator[None]:
     try:
         yield
+    except RemoteError as error:
+        raise StorageError(f"{shown(location)}: can't {action}: {error.strerror}") from None
     except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else printable(f"{type(error).__name__}: {error}")
-        advice = f". {_ADVICE[error.errno]}" if error.errno in _ADVICE else ""
+        code = errno.ENOENT if isinstance(error, FileNotFoundError) else error.errno
+        cause = os.strerror(code) if code else printable(f"{type(error).__name__}: {error}")
+        advice = f". {_ADVICE[code]}" if code in _ADVICE else ""
         raise StorageError(f"{shown(location)}: can't {action}: {cause}{advice}") from error
 
 
+def for_each(function: Callable[[A], B], items: Sequence[A], location: str, most: int = 16) -> list[B]:
+    """`map`, for work that waits on the store of `location`: many at once if that is remote."""
+    if is_local(location) or len(items) < 2:
+        return list(map(function, items))
+    pool = ThreadPoolExecutor(most)
+    try:
+        return list(pool.map(function, items))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def open_to_read(location: str, until: int | None = None) -> Any:
+    """`until` is the offset where reading is expected to stop, so that no more is downloaded."""
+    guard = functools.partial(translated, "read", location)
+    with guard():
+        return open(location, "rb") if is_local(location) else RangeReader(*resolve(location), guard, until)
+
+
+def open_to_write(location: str) -> Any:
+    guard = functools.partial(translated, "write", location)
+    with guard():
+        return open(location, "wb") if is_local(location) else BlockWriter(*resolve(location), guard)
+
+
 @contextlib.contextmanager
-def reading(location: str) -> Iterator[BinaryIO]:
-    system, path = resolve(location)
-    with translated("read", location), system.open(path, "rb") as stream:
+def reading(location: str, until: int | None = None) -> Iterator[BinaryIO]:
+    with translated("read", location), open_to_read(location, until) as stream:
         yield stream
 
 
 @contextlib.contextmanager
 def writing(location: str) -> Iterator[BinaryIO]:
-    system, path = resolve(location)
-    with translated("write", location), system.open(path, "wb") as stream:
+    with translated("write", location), open_to_write(location) as stream:
         yield stream
 
 
@@ -77,10 +98,7 @@ class Writer:
     """A new file, written from start to end."""
 
     def __init__(self, location: str) -> None:
-        self._location = location
-        system, path = resolve(location)
-        with translated("write", location):
-            self._stream = system.open(path, "wb")
+        self._location, self._stream = location, open_to_write(location)
 
     def write(self, data: bytes | memoryview) -> None:
         with translated("write", self._location):
@@ -101,22 +119,6 @@ def write_bytes(location: str, data: bytes) -> None:
         stream.write(data)
 
 
-def replace_bytes(location: str, data: bytes, scratch: str) -> None:
-    """Writes a file in one step, through the folder `scratch`: readers see the old or the new content."""
-    temporary = join(scratch, f".{uuid.uuid4().hex}")
-    write_bytes(temporary, data)
-    flush(temporary)
-    rename(temporary, location)
-
-
-def replace_link(location: str, target: str, scratch: str) -> None:
-    """Points a local symbolic link at `target` in one step."""
-    temporary = join(scratch, f".{uuid.uuid4().hex}")
-    with translated("link", location):
-        os.symlink(target, temporary)
-        os.replace(temporary, location)
-
-
 def flush(location: str) -> None:
     """Returns once a local file's content is on the disk."""
     if is_local(location):
@@ -128,36 +130,96 @@ def flush(location: str) -> None:
                 os.close(descriptor)
 
 
-def rename(source: str, destination: str) -> None:
+def copy(source: str, destination: str) -> None:
+    """Within one store, the server does it."""
     with translated("write", destination):
-        if is_local(source):
+        if not (is_local(source) or is_local(destination)):
+            (store, path), (other, target) = resolve(source), resolve(destination)
+            if store == other:
+                store.copy(path, target)
+                return
+        with reading(source) as original, writing(destination) as stream:
+            shutil.copyfileobj(original, stream, 2**22)
+
+
+def rename(source: str, destination: str) -> None:
+    if is_local(source):
+        with translated("write", destination):
             os.replace(source, destination)
-        else:
-            system, path = resolve(source)
-            system.mv(path, resolve(destination)[1])
+    else:
+        copy(source, destination)
+        remove(source)
+
+
+def info(location: str, folders: bool = True) -> Entry | None:
+    """None if nothing is there. Without `folders`, that may also be the answer for a folder."""
+    with translated("read", location):
+        if not is_local(location):
+            store, path = resolve(location)
+            return store.info(path, folders)
+        try:
+            found = os.stat(location)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+    kind = "directory" if stat.S_ISDIR(found.st_mode) else "file" if stat.S_ISREG(found.st_mode) else "other"
+    # The change time shows an edit even when a tool puts the modification time back.
+    version = f"{found.st_mtime_ns} {found.st_ctime_ns}"
+    return Entry(os.path.basename(location), kind, found.st_size, version, found.st_mtime)
 
 
 def size_of(location: str) -> int | None:
     """The size of a file, or None if there is none."""
-    system, path = resolve(location)
-    with translated("read", location), contextlib.suppress(FileNotFoundError, NotADirectoryError):
-        return int(system.size(path))
-    return None
+    found = info(location, folders=False)
+    return found.size if found else None
+
+
+def children(folder: str, start: str = "") -> list[tuple[str, Entry]]:
+    """The location and entry of all in `folder` whose names begin with `start`. A missing folder has none."""
+    with translated("list", folder), contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        if is_local(folder):
+            names = [name for name in os.listdir(folder) if name.startswith(start)]
+            return [(join(folder, name), info(join(folder, name)) or Entry(name, "other")) for name in names]
+        store, path = resolve(folder)
+        spelled = functools.partial(quote, safe="=[]") if is_quoted(folder) else str
+        return [
+            (join(folder, spelled(e.name)), e)
+            for e in store.children(path, start)
+            if e.name.startswith(start)
+        ]
+    return []
 
 
 def make_folder(location: str) -> None:
-    system, path = resolve(location)
     with translated("make the folder", location):
-        system.makedirs(path, exist_ok=True)
+        if is_local(location):
+            os.makedirs(location, exist_ok=True)
+        else:
+            store, path = resolve(location)
+            store.make_folder(path)
+
+
+def remove(location: str) -> None:
+    with translated("remove", location), contextlib.suppress(FileNotFoundError):
+        if is_local(location):
+            os.remove(location)
+        else:
+            store, path = resolve(location)
+            store.remove(path)
 
 
 def remove_folder(location: str) -> None:
-    system, path = resolve(location)
-    with translated("remove", location), contextlib.suppress(FileNotFoundError):
-        if is_local(location):
-            shutil.rmtree(path)  # fsspec would take brackets in the path for a pattern.
-        else:
-            system.rm(path, recursive=True)
+    if is_local(location):
+        with translated("remove", location), contextlib.suppress(FileNotFoundError):
+            shutil.rmtree(location)
+        return
+    inside = children(location)
+    for_each(remove, [child for child, entry in inside if entry.kind != "directory"], location)
+    for child, entry in inside:
+        if entry.kind == "directory":
+            remove_folder(child)
+    with translated("remove", location):
+        store, path = resolve(location)
+        store.remove_empty_folder(path)
 
 
 def check_writable(location: str) -> None:

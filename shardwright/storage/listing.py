@@ -1,24 +1,23 @@
 """From files, folders and globs to a list of input files."""
 
-import contextlib
 import fnmatch
-import os
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Any
 from urllib.parse import unquote
 
-from shardwright.schemas.errors import StorageError
+from shardwright.schemas.errors import StorageError, printable, quote_some
 from shardwright.schemas.rebuilds import Partitions
 from shardwright.storage import files
 from shardwright.storage.datasets import find_dataset
+from shardwright.storage.remote import is_quoted
+from shardwright.storage.store import Entry
 
 _GLOB = re.compile(r"[*?\[]")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-_VERSION_FIELDS = ("etag", "ETag", "mtime", "ctime", "created", "last_modified", "LastModified")
+
+Match = tuple[str, Entry]
 
 
 @dataclass(frozen=True)
@@ -42,108 +41,117 @@ def list_inputs(
 ) -> list[InputFile]:
     """The files that `patterns` name, each once: in the order given, and by name within a pattern.
 
-    The folder of a dataset stands for the shards of its published build.
+    The folder of a dataset stands for the shards of its published build. With a `window`, only the folders
+    of its days are looked into, and each pattern must have files for every day.
     """
-    found: dict[str, dict[str, Any]] = {}
+    found: dict[str, Entry] = {}
     roots = []
-    for pattern in (shard for given in patterns for shard in _shards_or_itself(given)):
-        with files.translated("list", pattern):
-            root, parts = _split(pattern)
-            matches = sorted(_matches(root, _info(root), parts, excluding), key=lambda match: match[0])
+    for pattern in map(str, patterns):
+        root, entry, parts = _split(pattern)
+        if entry and entry.kind == "directory" and not parts and (published := find_dataset(root)):
+            shards = [
+                published.locate(s.path) for split in published.manifest.splits.values() for s in split.shards
+            ]
+            listed = files.for_each(lambda shard: list_inputs([shard], hint=hint)[0], shards, root)
+            found |= {file.location: Entry("", "file", file.size, file.version) for file in listed}
+            roots.append(published.folder)
+            continue
+        matches = sorted(_Search(excluding, window).matches(root, entry, parts))
+        if window and entry:
+            matches = _within(window, matches, pattern)
         if not matches:
-            problem = "no file matches" if _GLOB.search("".join(parts)) else "no such file or folder"
-            problem = problem if parts else "the folder holds no data file"
+            missing = "no such file or folder" if files.is_local(root) else "no such blob or folder"
+            problem = "no file matches" if parts else "the folder holds no data file" if entry else missing
+            if (
+                not (entry or parts)
+                and "/" in pattern.split("://")[-1]
+                and files.children(*posixpath.split(pattern))
+            ):
+                raise StorageError(
+                    f"{files.shown(pattern)}: {problem}. To take all the names that start so, add a *"
+                )
             raise StorageError(f"{files.shown(pattern)}: {problem}. {hint}")
         roots.append(root)
         found.update(matches)
     shared = roots[0]
     while shared and not all(f"{root}/".startswith(f"{shared}/") for root in roots):
         shared = shared.rpartition("/")[0]
-    return [
-        InputFile(location, info["size"], _version(info), _partition(location.removeprefix(shared)))
-        for location, info in found.items()
-    ]
+    return [InputFile(place, e.size, e.version, _partition(place, shared)) for place, e in found.items()]
 
 
 def list_names(folder: str) -> list[str]:
-    with files.translated("list", folder), contextlib.suppress(FileNotFoundError):
-        return sorted(name for name, _ in _children(folder))
-    return []
+    return sorted(entry.name for _, entry in files.children(folder))
 
 
 def check_unchanged(file: InputFile) -> None:
-    with files.translated("read", file.location):
-        info = _info(file.location)
-    if info is None or (info["size"], _version(info)) != (file.size, file.version):
+    entry = files.info(file.location, folders=False)
+    if entry is None or (entry.size, entry.version) != (file.size, file.version):
         raise StorageError(f"{file.name}: changed during the build. Build again once it is complete")
 
 
-def _shards_or_itself(pattern: str) -> list[str]:
-    if not (published := find_dataset(pattern)):
-        return [pattern]
-    return [
-        published.locate(shard.path) for split in published.manifest.splits.values() for shard in split.shards
-    ]
-
-
-def _split(pattern: str) -> tuple[str, list[str]]:
-    """The longest start of `pattern` that exists as spelled, brackets and all, and the parts after it."""
+def _split(pattern: str) -> tuple[str, Entry | None, list[str]]:
+    """The start of `pattern` that has no wildcard or exists as spelled, brackets and all, and the parts after it."""
     root, parts = pattern, list[str]()
-    while _info(root) is None and "/" in root.split("://")[-1].rstrip("/"):
+    while (
+        (entry := files.info(root)) is None
+        and _GLOB.search(root)
+        and "/" in root.split("://")[-1].rstrip("/")
+    ):
         root, part = posixpath.split(root)
-        parts.insert(0, part)
-    return root, parts
+        parts.insert(0, unquote(part) if is_quoted(pattern) else part)
+    return root, entry, parts
 
 
-def _matches(
-    location: str, info: dict[str, Any] | None, parts: list[str], excluding: str | None
-) -> Iterator[tuple[str, dict[str, Any]]]:
-    if info is None or (location == excluding and info["type"] == "directory"):
-        return
-    if info["type"] != "directory":
-        if not parts or parts == ["**"]:
-            if info["type"] != "file":
-                raise StorageError(f"{files.shown(location)}: not a regular file. Save it to a file first")
-            yield location, info
-        return
-    pattern, rest = (parts[0], parts[1:]) if parts else ("*", [])
-    if pattern == "**" and rest:
-        yield from _matches(location, info, rest, excluding)
-    for name, child in _children(location):
-        # Writers leave _SUCCESS, _temporary/ and .crc files beside the data.
-        hidden = name.startswith((".", "_")) and not (child["type"] == "directory" and "=" in name)
-        if (not hidden or pattern[0] == name[0]) and (name == pattern or fnmatch.fnmatchcase(name, pattern)):
-            yield from _matches(
-                files.join(location, name), child, parts if pattern == "**" else rest, excluding
-            )
+class _Search:
+    def __init__(self, excluding: str | None, window: Partitions | None) -> None:
+        self._excluding = excluding
+        self._column = window.column if window else None
+        self._days = set(window.values if window else ())
+
+    def matches(self, location: str, entry: Entry | None, parts: list[str]) -> Iterator[Match]:
+        if entry is None or (location == self._excluding and entry.kind == "directory"):
+            return
+        if entry.kind != "directory":
+            if not parts or parts == ["**"]:
+                if entry.kind != "file":
+                    raise StorageError(
+                        f"{files.shown(location)}: not a regular file. Save it to a file first"
+                    )
+                yield location, entry
+            return
+        key, equals, value = entry.name.partition("=")
+        if equals and key == self._column and unquote(value) not in self._days:
+            return
+        pattern, rest = (parts[0], parts[1:]) if parts else ("*", [])
+        if pattern == "**" and rest:
+            yield from self.matches(location, entry, rest)
+        for place, child in files.children(location, _GLOB.split(pattern)[0]):
+            # Writers leave _SUCCESS, _temporary/ and .crc files beside the data.
+            name = child.name
+            hidden = name.startswith((".", "_")) and not (child.kind == "directory" and "=" in name)
+            if (not hidden or pattern[0] == name[0]) and (
+                name == pattern or fnmatch.fnmatchcase(name, pattern)
+            ):
+                yield from self.matches(place, child, parts if pattern == "**" else rest)
 
 
-def _children(folder: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    system, path = files.resolve(folder)
-    for info in system.ls(path, detail=True):
-        name = posixpath.basename(info["name"].rstrip("/"))
-        yield name, (_info(files.join(folder, name)) or info) if files.is_local(folder) else info
+def _within(window: Partitions, matches: list[Match], pattern: str) -> list[Match]:
+    dated = [(dict(_partition(match[0], "")).get(window.column), match) for match in matches]
+    filled = {day for day, (_, entry) in dated if entry.size}
+    if missing := [f"{window.column}={day}" for day in window.values if day not in filled]:
+        advice = "Wait for the data, or change source.partitions"
+        if not filled:
+            advice = f"Check source.partitions: the days must be folders named {printable(window.column)}=DAY"
+        raise StorageError(f"{files.shown(pattern)}: no data for {quote_some(missing, 5)}. {advice}")
+    return [match for day, match in dated if day in filled]
 
 
-def _info(location: str) -> dict[str, Any] | None:
-    system, path = files.resolve(location)
-    try:
-        if not files.is_local(location):
-            return dict(system.info(path))
-        # The change time shows an edit even when a tool puts the modification time back.
-        return {**system.info(os.path.realpath(path)), "ctime": os.stat(path).st_ctime_ns}
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-
-
-def _version(info: dict[str, Any]) -> str:
-    # A file system may give a time as a datetime in one call and as a number in another.
-    found = (info[field] for field in _VERSION_FIELDS if field in info)
-    return " ".join(str(value.timestamp() if isinstance(value, datetime) else value) for value in found)
-
-
-def _partition(relative: str) -> tuple[tuple[str, str | None], ...]:
-    pairs = (folder.partition("=") for folder in relative.split("/")[:-1])
+def _partition(location: str, root: str) -> tuple[tuple[str, str | None], ...]:
+    relative = location.removeprefix(root)
+    pairs = (
+        folder.partition("=")
+        for folder in (unquote(relative) if is_quoted(location) else relative).split("/")[:-1]
+    )
     return tuple(
         (unquote(key), None if value in ("", _HIVE_NULL) else unquote(value))
         for key, equals, value in pairs

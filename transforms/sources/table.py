@@ -13,7 +13,7 @@ from shardwright.columns.lists import without_listed
 from shardwright.schemas.config import FeatureSpec, Source
 from shardwright.schemas.errors import ConfigError, DataError, quote_some, too_many_columns
 from shardwright.schemas.types import MAX_COLUMNS, UNKNOWN, ValueType, join
-from shardwright.storage.files import shown
+from shardwright.storage.files import for_each, shown
 from shardwright.storage.listing import InputFile
 from shardwright.transforms.sources.base import Span, TableFile
 from shardwright.transforms.sources.formats import DESCRIBERS, detect_format
@@ -86,25 +86,26 @@ def read_span(
 
 
 def _describe(inputs: list[InputFile], source: Source) -> tuple[str, tuple[TableFile, ...], list[str]]:
-    described: list[TableFile] = []
-    format_, empty = "", []
-    for file in inputs:
-        if not file.size:
-            empty.append(file)
-            continue
+    def describe(file: InputFile) -> tuple[str, TableFile]:
         found = source.format or detect_format(file, source)
         if described and found != format_:
             raise DataError(
                 f"{file.name} seems to be {found}, but {described[0].file.name} is {format_}. "
                 "Narrow source.path with a pattern such as *.csv, or set source.format"
             )
-        format_, table = found, DESCRIBERS[found](file, source, described[0] if described else None)
-        if table.columns is None or table.columns:
-            described.append(table)
-        else:
-            empty.append(file)
+        return found, DESCRIBERS[found](file, source, described[0] if described else None)
+
+    described: list[TableFile] = []
+    format_, waiting = "", [file for file in inputs if file.size]
+    while waiting:  # The first file that has columns guides the others.
+        now, waiting = (waiting, []) if described else (waiting[:1], waiting[1:])
+        found = for_each(describe, now, now[0].location)
+        format_ = found[0][0]
+        described += [table for _, table in found if table.columns is None or table.columns]
     if not described:
         raise no_rows(source)
+    filled = {table.file.location for table in described}
+    empty = [file for file in inputs if file.location not in filled]
     if format_ in ("mtx", "npz") and len(described) > 1:
         raise ConfigError(f"source.path names {len(described)} {format_} files. A build takes one matrix")
     for option, only_for in _ONLY_FOR.items():
@@ -119,7 +120,7 @@ def _describe(inputs: list[InputFile], source: Source) -> tuple[str, tuple[Table
 
 
 def no_rows(source: Source) -> DataError:
-    return DataError(f"{', '.join(map(shown, source.path[:3]))}: the input holds no rows")
+    return DataError(f"{', '.join(map(shown, source.patterns[:3]))}: the input holds no rows")
 
 
 def _stated_types(described: tuple[TableFile, ...]) -> dict[str, ValueType]:

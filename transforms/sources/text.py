@@ -54,7 +54,7 @@ class TextFile:
 
     @contextlib.contextmanager
     def open(self, start: int, stop: int, size: int) -> Iterator["Window"]:
-        with files.reading(self.file.location) as stored:
+        with files.reading(self.file.location, stop if self.seekable else None) as stored:
             stream: Any = stored
             if self.compression == "gzip":
                 stream = igzip.IGzipFile(fileobj=stored)
