@@ -40,7 +40,10 @@ setup(
     entry_points={"console_scripts": ["shardwright = shardwright.cli.main:main"]},
     install_requires=[
         "adlfs>=2026.8",
+        "aiohttp>=3.10,<4",
         "apache-beam>=2.76,<3",
+        "azure-identity>=1.19,<2",
+        "azure-storage-blob>=12.25,<13",
         "click>=8.2,<9",
         "fastavro>=1.10,<2",
         "fsspec>=2026.1",

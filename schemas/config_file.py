@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from shardwright.schemas.config import PREVIOUS, WILDCARD, Config, FeatureSpec, Output, Source, validate
 from shardwright.schemas.config_yaml import parse_scalar, parse_yaml
 from shardwright.schemas.errors import ConfigError, printable, quote
-from shardwright.schemas.locations import absolute
+from shardwright.schemas.locations import absolute, without_secrets
 
 ConfigLike = str | os.PathLike[str] | Mapping[str, Any]
 _Located = TypeVar("_Located", Source, Output)
@@ -76,6 +76,8 @@ def parse_override(text: str) -> tuple[str, Any]:
 
 def _read(path: str) -> Mapping[str, Any]:
     hint = "To build from a data file, use `shardwright convert`"
+    if "://" in path or without_secrets(path) != path:
+        raise ConfigError(f"{printable(without_secrets(path))}: a config must be a local file. {hint}")
     try:
         with open(path, encoding="utf-8-sig") as stream:
             text = stream.read(_MAX_CHARACTERS + 1)

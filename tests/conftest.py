@@ -1,3 +1,4 @@
+import dataclasses
 import os
 import runpy
 from pathlib import Path
@@ -11,6 +12,8 @@ os.environ["NO_GCE_CHECK"] = "true"
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 os.environ["PYTHONPATH"] = str(GUARD)
 runpy.run_path(str(GUARD / "sitecustomize.py"))
+for variable in [name for name in os.environ if name.startswith(("AZURE_", "AWS_"))]:
+    del os.environ[variable]  # A developer's own accounts.
 
 
 @pytest.hookimpl(wrapper=True)
@@ -24,6 +27,52 @@ def pytest_runtest_makereport():
 @pytest.fixture(autouse=True)
 def _in_temporary_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _no_default_identity(monkeypatch):
+    """Azure's default chain would run `az` and probe for a metadata service."""
+    monkeypatch.setattr(
+        "azure.identity.aio.DefaultAzureCredential", lambda **_: pytest.fail("no login was given")
+    )
+
+
+@pytest.fixture(scope="session")
+def accounts():
+    from tests.servers import azurite, tools
+
+    try:
+        with azurite.running() as found:
+            yield found
+    except tools.MissingToolError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture
+def account(accounts):
+    return next(iter(accounts.values()))
+
+
+@pytest.fixture
+def container(account, monkeypatch):
+    """Azure's client for a new container, which Shardwright reaches at `container.az`."""
+    monkeypatch.setenv("AZURE_STORAGE_CONNECTION_STRING", account.connection_string)
+    client = account.new_container()
+    client.az = f"az://{client.container_name}"
+    yield client
+    client.delete_container()
+
+
+@pytest.fixture
+def proxy(account, container, monkeypatch):
+    """Stands between Shardwright and `container`. Retries hardly wait."""
+    from tests.servers.proxy import running
+
+    monkeypatch.setattr("shardwright.storage.azure_requests.WAITS", (0.01,) * 8)
+    with running(account.port) as server:
+        through = dataclasses.replace(account, port=server.server_port)
+        monkeypatch.setenv("AZURE_STORAGE_CONNECTION_STRING", through.connection_string)
+        yield server
 
 
 @pytest.fixture

@@ -132,3 +132,28 @@ def sampled(data, features=None, **options):
 def run_cli(*arguments, **options):
     command = [sys.executable, "-m", "shardwright", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+
+
+def numbered_csv(rows, start=0):
+    """Text with a quoted line break in each row, so that a range can start inside a cell."""
+    return "n,text\n" + "".join(f'{n},"row\n{n}"\n' for n in range(start, start + rows))
+
+
+def blobs(container, prefix=""):
+    """By Azure's own client."""
+    return {
+        name: container.download_blob(name).readall()
+        for name in container.list_blob_names(name_starts_with=prefix)
+    }
+
+
+def shard_bytes(result, container=None):
+    """What each split's shards hold, on a disk or in `container`."""
+
+    def content(shard):
+        if container is None:
+            return Path(result.path, shard["path"]).read_bytes()
+        folder = result.path.partition(container.container_name)[2].partition("/")[2]
+        return container.download_blob(f"{folder}/{shard['path']}").readall()
+
+    return {name: [content(s) for s in split["shards"]] for name, split in result.manifest["splits"].items()}

@@ -35,7 +35,7 @@ def fetch(file: RecordFile, offsets: np.ndarray | None, records: np.ndarray) -> 
                 return
         raise DataError(f"{file.name}: has fewer records than it had when it was opened")
     file.check_size()
-    with file.reading() as stream:
+    with file.reading(until=int(offsets[records[-1] + 1])) as stream:
         for a, b in _runs(records):
             stream.seek(offsets[a])
             data = np.frombuffer(stream.read(offsets[b] - offsets[a]), np.uint8)

@@ -55,10 +55,10 @@ class RecordFile:
         return files.shown(self.location)
 
     @contextlib.contextmanager
-    def reading(self, location: str | None = None) -> Iterator[BinaryIO]:
+    def reading(self, location: str | None = None, until: int | None = None) -> Iterator[BinaryIO]:
         """The file, or another `location` of its build."""
         try:
-            with files.reading(location or self.location) as stream:
+            with files.reading(location or self.location, until) as stream:
                 yield stream
         except StorageError:
             with contextlib.suppress(DataError):
@@ -66,7 +66,7 @@ class RecordFile:
             raise
 
     def compression(self) -> str:
-        with self.reading() as stream:
+        with self.reading(until=HEADER_SIZE) as stream:
             return _compression_of(stream.read(HEADER_SIZE))
 
     def check_size(self) -> None:

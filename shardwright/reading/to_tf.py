@@ -48,20 +48,24 @@ def serialized(
     if not shares:
         return tf.data.Dataset.from_tensor_slices(tf.constant([], tf.string))
     parts = [each.part for each in shares]
-    paths, compressions = (
-        [part.location for part in parts],
-        files.for_each(_checked, parts, parts[0].location),
-    )
+    paths, to_folder = [part.location for part in parts], cache not in (None, "none", "memory", "auto")
+    files.for_each(RecordFile.check_size, parts, paths[0])
+    if to_folder:
+        copy = functools.partial(cached_copy, folder=os.path.abspath(cache))
+        paths, compressions = files.for_each(copy, parts, paths[0], FILES_AT_ONCE), ["none"] * len(parts)
+        sizes = [os.path.getsize(path) for path in paths]
+    else:
+        compressions = files.for_each(RecordFile.compression, parts, paths[0])
+        sizes = [
+            p.size * (1 if c == "none" else _TYPICAL_RATIO) for p, c in zip(parts, compressions, strict=True)
+        ]
     count = sum(each.stop - each.start for each in shares)
     size = count * _RECORD_OVERHEAD + sum(
-        part.size * (1 if compression == "none" else _TYPICAL_RATIO) * (stop - start) / records[part.location]
-        for (part, start, stop), compression in zip(shares, compressions, strict=True)
+        whole * (stop - start) / records[part.location]
+        for (part, start, stop), whole in zip(shares, sizes, strict=True)
     )
     if cache == "auto":
         cache = "memory" if size <= _AUTO_CACHE_BYTES and (repeated or shuffle) else None
-    if cache not in (None, "none", "memory"):
-        copy = functools.partial(cached_copy, folder=os.path.abspath(cache))
-        paths, compressions = files.for_each(copy, parts, paths[0], FILES_AT_ONCE), ["none"] * len(shares)
 
     order = tf.data.Dataset.range(len(shares))
     if all(map(files.is_local, paths)):
@@ -83,11 +87,6 @@ def serialized(
         return in_order
     dataset = order.shuffle(len(shares), seed).interleave(read, _INTERLEAVED_FILES)
     return dataset.shuffle(max(min(_SHUFFLE_RECORDS, int(_SHUFFLE_BYTES * count / size)), 2), seed)
-
-
-def _checked(part: RecordFile) -> str:
-    part.check_size()
-    return part.compression()
 
 
 def batches(

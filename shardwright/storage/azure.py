@@ -63,7 +63,7 @@ class AzureStore(Store):
         except FileNotFoundError:
             if version is None:
                 raise
-            raise ReplacedError("it was removed while it was being read") from None
+            raise ReplacedError from None
 
     def upload(self, path: str) -> Upload:
         return _BlockUpload(self, path)
@@ -133,13 +133,13 @@ class _Download:
             await blob.download_blob(
                 start,
                 self._stop - start,
-                raw_response_hook=self._receive,
+                raw_response_hook=_take_over,
                 decompress=False,
                 **_only(self._version),
                 **options,
             )
-        except _Received:
-            pass
+        except _TakenOver as taken:
+            await self._receive(taken.args[0])
         except HttpResponseError as error:
             if error.status_code != 416:  # The range starts past the end, as any range of an empty blob does.
                 raise
@@ -149,10 +149,7 @@ class _Download:
             raise RemoteError("the reply is not a range of a blob. Check the endpoint")
         return Fetched(self._buffer, self._size, str(self._version))
 
-    async def _receive(self, exchange: Any) -> None:
-        reply = exchange.http_response.internal_response
-        if reply.status != 206:
-            return
+    async def _receive(self, reply: Any) -> None:
         try:
             self._version, self._size = (
                 reply.headers["ETag"].strip('"'),
@@ -169,11 +166,15 @@ class _Download:
             reply.release()
         if self._buffer is None or self.filled < len(self._buffer):
             raise CutShortError("")
-        raise _Received
 
 
-class _Received(Exception):
-    """Ends the SDK's part in a download, since the body that it would go on to read is consumed."""
+class _TakenOver(Exception):
+    """Ends the SDK's part in a download once the headers are in. It would drop a body that is cut short."""
+
+
+def _take_over(exchange: Any) -> None:
+    if (reply := exchange.http_response.internal_response).status == 206:
+        raise _TakenOver(reply)
 
 
 class _BlockUpload:

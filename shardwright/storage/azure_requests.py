@@ -147,7 +147,7 @@ def _connect(account: Account) -> _FileSystem:
         )
     if not account.endpoint.startswith("https://"):
         raise RemoteError(
-            f"{account.endpoint} is not https, so it takes a key or a SAS, and none was given. Set `credentials`"
+            f"{account.endpoint} is not https, so it takes a key or a SAS, and no service principal"
         )
     from azure.identity import aio as identity
 

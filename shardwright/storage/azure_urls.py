@@ -47,17 +47,20 @@ def locate(url: str, login: Login) -> tuple[Account, str]:
     """The account, and the path within it: the container, then the blob's name."""
     named, endpoint, path = _parts(url)
     given = login.credentials or Credentials()
-    if not (login.sas or given.way or given.client_id):
+    placed = login.sas and (named or endpoint or given.account or given.endpoint)  # Nothing more is needed.
+    if not (placed or given.way or given.client_id):
         given = _from_environment(given)
-    way = "sas" if login.sas else given.way or "default"
-    reference = getattr(given, way, None)
-    secret = login.sas or (reveal(reference, way) if isinstance(reference, Secret) else "")
+    way = "sas" if placed else given.way or "default"
+    reference = None if placed else getattr(given, way, None)
+    secret = reveal(reference, way) if isinstance(reference, Secret) else ""
     names = {"the URL": named, "credentials.account": given.account}
     # A URL that names a host of its own, such as an emulator's, says where to connect.
     own = endpoint if endpoint and not _HOST.fullmatch(endpoint.partition("://")[2]) else None
     if way == "connection_string":
         names["the connection string"], stated, way, secret = _connection(secret)
         endpoint = stated or endpoint
+    if login.sas:
+        way, secret = "sas", login.sas
     found = {place: name for place, name in names.items() if name}
     if len(set(found.values())) > 1:
         listed = ", but ".join(f"{place} names the account {quote(name)}" for place, name in found.items())
@@ -69,6 +72,8 @@ def locate(url: str, login: Login) -> tuple[Account, str]:
             f"{printable(url)}: nothing names its storage account. Set `credentials`, export "
             "AZURE_STORAGE_CONNECTION_STRING, or use abfss://CONTAINER@ACCOUNT.dfs.core.windows.net/PATH"
         )
+    if way == "default" and not endpoint.startswith("https://"):  # A token is never sent in the clear.
+        way = "anonymous"
     return Account(
         name, endpoint.rstrip("/"), way, secret.lstrip("?"), given.tenant_id, given.client_id
     ), path

@@ -212,7 +212,7 @@ def remove_folder(location: str) -> None:
         with translated("remove", location), contextlib.suppress(FileNotFoundError):
             shutil.rmtree(location)
         return
-    inside = children(location)
+    inside = children(location := location.rstrip("/"))
     for_each(remove, [child for child, entry in inside if entry.kind != "directory"], location)
     for child, entry in inside:
         if entry.kind == "directory":

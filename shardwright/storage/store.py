@@ -36,10 +36,8 @@ class RemoteError(OSError):
 
 
 class ReplacedError(RemoteError):
-    def __init__(
-        self, text: str = "it was replaced while it was being read. Try again once it is complete"
-    ) -> None:
-        super().__init__(text)
+    def __init__(self) -> None:
+        super().__init__("it was replaced or removed while it was being read. Try again once it is complete")
 
 
 class Upload(Protocol):
