@@ -63,7 +63,7 @@ elif [ "$1" = test ]; then
   "$bin/ruff" format --check .
   "$bin/mypy"
   "$bin/lint-imports"
-  exec "$bin/pytest" --numprocesses 2 "${@:2}"
+  exec "$bin/pytest" --numprocesses 2 --dist loadgroup "${@:2}"
 elif [ "$1" = bench ]; then
   cd "$root"
   exec "$bin/python" -m benchmarks "${@:2}"

@@ -51,6 +51,7 @@ setup(
         "isal>=1.7,<2",
         "numba>=0.62,<1",
         "numpy>=2,<3",
+        "packaging>=22",
         "pandas>=2.2,<4",
         "pyarrow>=21,<26",
         "pydantic>=2.9,<3",

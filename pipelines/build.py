@@ -8,6 +8,7 @@ from typing import Any, Literal
 from shardwright.pipelines import changes, freshness, history, leases, publishing
 from shardwright.pipelines.folder import BuildFolder, check_output, published_manifest
 from shardwright.pipelines.inputs import Inputs, find_inputs
+from shardwright.pipelines.placement import check_runner
 from shardwright.pipelines.report import Reporter
 from shardwright.schemas.config import Config
 from shardwright.schemas.config_file import ConfigLike, load_config
@@ -68,6 +69,7 @@ def build(
 
 def build_config(config: Config, options: Options, reporter: Reporter) -> BuildResult:
     logins.use_config(config)
+    check_runner(config, options.beam_args)
     output = str(config.output.path)
     inputs, published = find_inputs(config), published_manifest(output)
     fresh = None if options.force else _fresh(config, inputs, published, options.publish, reporter)
@@ -111,11 +113,9 @@ def _build(
     # These load Arrow and Numba, which the up-to-date check doesn't need.
     from shardwright.pipelines.job import run_job
     from shardwright.pipelines.passes import Job
-    from shardwright.pipelines.remote import check_runner
 
     output, digest = str(config.output.path), freshness.fingerprint(config, inputs)
     check_output(output)
-    check_runner(config, options.beam_args)
     folder = BuildFolder.new(output)
     try:
         folder.create()

@@ -63,7 +63,11 @@ class BuildFolder:
         files.write_bytes(self.work_file("result"), pickle.dumps(result))
 
     def load_result(self) -> Any:
-        return pickle.loads(files.read_bytes(self.work_file("result")))
+        if (content := atomic.read(self.work_file("result"))) is None:
+            raise StorageError(
+                f"{files.shown(self.location)}: the job left no result here. Do its workers share this storage?"
+            )
+        return pickle.loads(content)
 
     def start_pass(self) -> None:
         """Clears what an earlier pass wrote."""

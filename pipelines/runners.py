@@ -1,23 +1,28 @@
 """Runs a graph on the configured Beam runner, and brings its errors back as they were raised."""
 
 import contextlib
-import json
 import logging
 import math
 import os
 import re
+import sys
+import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from shardwright.pipelines.placement import Placement
+from shardwright.pipelines.shipping import write_wheel
 from shardwright.schemas import errors
 from shardwright.schemas.config import Runner
+from shardwright.schemas.locations import without_secrets
 from shardwright.transforms.monitor import Monitor
 
-_LOCAL_RUNNERS = ("directrunner", "direct", "fnapirunner")
 _REMOTE_ERROR = re.compile(rf"{errors.__name__}\.(\w+Error): (.+?)(?: \[while running .*)?$", re.MULTILINE)
 _POLL_SECONDS = 0.1
+_CANCEL_SECONDS = 20  # Schedulers commonly allow 30 between SIGTERM and SIGKILL.
+_LOGGER = logging.getLogger("shardwright")
 
 
 def run_graph(
@@ -29,20 +34,24 @@ def run_graph(
 ) -> None:
     import apache_beam as beam  # It takes seconds, so it waits until there is a job to run.
 
-    options = _options(runner, flags, workers)
-    name = options.view_as(beam.options.pipeline_options.StandardOptions).runner
-    local = name.lower() in _LOCAL_RUNNERS
-    with _quiet_beam(local):
+    placement = Placement.of(runner, flags)
+    with _quiet_beam(placement.local), tempfile.TemporaryDirectory(prefix="shardwright-") as scratch:
+        options = _options(placement, workers)
         try:
-            pipeline = beam.Pipeline(_local_runner(options) if local else None, options)
+            pipeline = beam.Pipeline(_local_runner(options) if placement.local else None, options)
         except ValueError as error:
-            problem = errors.printable(str(error).splitlines()[0])
-            raise errors.ConfigError(f"runner {errors.quote(name)}: {problem}") from None
-        monitor = Monitor.watch(pipeline)
+            problem = errors.printable(" ".join(str(error).splitlines()[:2]))
+            raise errors.ConfigError(f"runner {errors.quote(placement.name)}: {problem}") from None
+        # Other runners may retry a bundle, and must see its error to do so.
+        monitor = Monitor.watch(pipeline) if placement.local else Monitor()
         add_steps(pipeline)
-        _run_in_background(pipeline, monitor, on_progress, local)
+        if placement.ships_package:
+            setup = pipeline.options.view_as(beam.options.pipeline_options.SetupOptions)
+            wheel = write_wheel(scratch, tensorflow="tensorflow_transform" in sys.modules)
+            setup.extra_packages = [*(setup.extra_packages or ()), wheel]
+        _Execution(pipeline, monitor, placement).wait(on_progress)
     if monitor.failure:
-        raise _as_raised(monitor.failure[1])
+        raise _as_raised(monitor.failure[1], placement)
 
 
 def usable_cores() -> int:
@@ -56,17 +65,14 @@ def usable_cores() -> int:
     return cores
 
 
-def _options(runner: Runner, flags: Sequence[str], workers: int | None) -> Any:
+def _options(placement: Placement, workers: int | None) -> Any:
     from apache_beam.options.pipeline_options import PipelineOptions
 
-    configured = [f"--runner={runner.name}", f"--direct_num_workers={usable_cores()}"]
-    for key, value in runner.options.items():
-        for item in value if isinstance(value, list) else [value]:
-            text = json.dumps(item) if isinstance(item, dict) else item
-            configured += [] if item is False else [f"--{key}" if item is True else f"--{key}={text}"]
-    if workers:
-        configured.append(f"--direct_num_workers={workers}")
-    return PipelineOptions([*configured, *flags])  # The last word wins.
+    default, asked = (
+        f"--direct_num_workers={usable_cores()}",
+        [f"--direct_num_workers={workers}"] * bool(workers),
+    )
+    return PipelineOptions([default, *placement.flags, *asked] if placement.local else placement.flags)
 
 
 def _local_runner(options: Any) -> Any:
@@ -80,41 +86,81 @@ def _local_runner(options: Any) -> Any:
     return FnApiRunner(provision_info=ExtendedProvisionInfo(provision))
 
 
-def _run_in_background(
-    pipeline: Any, monitor: Monitor, on_progress: Callable[[Monitor], None], local: bool
-) -> None:
-    """Leaves this thread free to show progress and, on Ctrl-C, to stop local workers before cleaning up."""
-    done = threading.Event()
+class _Execution:
+    """Leaves the caller's thread free to show progress and, on Ctrl-C, to stop the workers before cleaning up."""
 
-    def run() -> None:
+    def __init__(self, pipeline: Any, monitor: Monitor, placement: Placement) -> None:
+        self._pipeline, self._monitor, self._placement = pipeline, monitor, placement
+        self._submitted, self._done = threading.Event(), threading.Event()
+        self._job: Any = None
+
+    def wait(self, on_progress: Callable[[Monitor], None]) -> None:
+        threading.Thread(target=self._run, name="shardwright-job", daemon=True).start()
         try:
-            state = pipeline.run().wait_until_finish()
-            if state != "DONE":
+            while not self._done.wait(_POLL_SECONDS):
+                on_progress(self._monitor)
+        except BaseException as interruption:
+            self._monitor.fail(interruption)
+            self._done.wait() if self._placement.local else self._cancel()
+            raise
+        on_progress(self._monitor)
+
+    def _run(self) -> None:
+        try:
+            self._job = self._pipeline.run()
+            self._submitted.set()
+            if self._placement.dry_run:
+                raise errors.ConfigError(
+                    "dry_run is set: the options and the first job's graph are valid, but nothing ran or was published"
+                )
+            if not self._placement.local:
+                _LOGGER.info("%s is running the job %s", self._placement.name, self._job_name)
+            if (state := self._job.wait_until_finish()) != "DONE":
                 raise errors.ShardwrightError(f"the job ended as {state}. See the runner's log")
         except BaseException as error:
-            monitor.fail(error, task=2**62)
+            self._monitor.fail(error, task=2**62)
         finally:
-            done.set()
+            self._submitted.set()
+            self._done.set()
 
-    threading.Thread(target=run, name="shardwright-job", daemon=True).start()
-    try:
-        while not done.wait(_POLL_SECONDS):
-            on_progress(monitor)
-    except BaseException as interruption:
-        monitor.fail(interruption)
-        if local:
-            done.wait()
-        raise
-    on_progress(monitor)
+    @property
+    def _job_name(self) -> str:
+        return str(self._job.job_id() if hasattr(self._job, "job_id") else getattr(self._job, "_job_id", ""))
+
+    def _cancel(self) -> None:
+        def cancel() -> None:
+            self._submitted.wait()
+            with contextlib.suppress(
+                Exception
+            ):  # Each runner has its own errors. What counts is whether it ends.
+                self._job.cancel()
+
+        threading.Thread(target=cancel, daemon=True).start()
+        if not self._done.wait(_CANCEL_SECONDS):
+            job = f"the job {self._job_name}" if self._job else "the job that was being submitted"
+            _LOGGER.warning(
+                "%s has not confirmed that %s is cancelled. Check it there", self._placement.name, job
+            )
 
 
-def _as_raised(error: BaseException) -> BaseException:
+def _as_raised(error: BaseException, placement: Placement) -> BaseException:
     """Beam adds to the message of an error from a worker, or keeps only its text."""
     if isinstance(error, errors.ShardwrightError):
         message = str(error).partition(" [while running ")[0]
         return error if message == str(error) else type(error)(message)
-    found = _REMOTE_ERROR.findall(str(error))
-    return getattr(errors, found[-1][0])(found[-1][1]) if found else error
+    if found := _REMOTE_ERROR.findall(str(error)):
+        return getattr(errors, found[-1][0])(found[-1][1])
+    if placement.local:
+        return error
+    last = without_secrets(str(error).strip().rpartition("\n")[2])[:500] or "no reason was given"
+    cause = errors.printable(f"{type(error).__name__}: {last}")
+    if "FutureTimeout" in cause:
+        cause = "its job server did not answer. Check job_endpoint or flink_master"
+    elif "No module named 'shardwright" in str(error):
+        cause = "its workers lack Shardwright. Install it where they run"
+    failure = errors.ShardwrightError(f"the job failed on {errors.printable(placement.name)}: {cause}")
+    failure.__cause__ = error
+    return failure
 
 
 @contextlib.contextmanager

@@ -211,6 +211,7 @@ class Errors(Section):
 class Runner(Section):
     name: Name = "DirectRunner"
     options: dict[str, Any] = {}
+    shared_disk: bool = False
 
 
 FeatureSpecs = dict[Name, Annotated[FeatureSpec, BeforeValidator(_expand_type_name)]]

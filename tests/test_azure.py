@@ -124,7 +124,8 @@ def test_one_row_is_a_ranged_read(train, proxy):
 
 def test_a_process_that_stops_reading_early_exits(train):
     path = train.files[0].partition("/builds/")[0]
-    code = f"import shardwright as sw; d = sw.open_dataset({path!r})['train'].to_tf(2, cache=None); i = iter(d); print(next(i)['n'].numpy())"
+    code = f"import shardwright as sw; d = sw.open_dataset({path!r})['train'].to_tf(2, cache=None)"
+    code += "; i = iter(d); print(next(i)['n'].numpy())"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stdout) == (0, "[0 1]\n")
 

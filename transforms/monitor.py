@@ -13,6 +13,8 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
+import shardwright
+from shardwright.schemas.errors import ConfigError
 from shardwright.storage.logins import Carrier
 
 _watched: "weakref.WeakValueDictionary[str, Monitor]" = weakref.WeakValueDictionary()
@@ -41,7 +43,7 @@ class Monitor:
         return getattr(pipeline, _ATTRIBUTE, None) or cls()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _find, (self._key, Carrier())
+        return _find, (self._key, Carrier(), shardwright.__version__)
 
     @property
     def watched(self) -> bool:
@@ -81,5 +83,9 @@ class Monitor:
             self.fail(error, task)
 
 
-def _find(key: str, _logins: Carrier) -> Monitor:
+def _find(key: str, _logins: Carrier, version: str) -> Monitor:
+    if version != shardwright.__version__:
+        raise ConfigError(
+            f"a worker has Shardwright {shardwright.__version__}, and the launcher {version}. Install the same on both"
+        )
     return _watched.get(key) or Monitor()

@@ -34,7 +34,7 @@ class Command(click.Command):
         return super().collect_usage_pieces(ctx) + ["[-- BEAM OPTIONS]"] * self.takes_beam_args
 
     def invoke(self, ctx: click.Context) -> Any:
-        log.set_up(ctx.params.pop("log_format", "text"))
+        log.set_up(ctx.params.pop("log_format", "text"), bool(ctx.meta.get(_DEBUG)))
         try:
             return super().invoke(ctx)
         except (click.ClickException, BrokenPipeError):

@@ -6,6 +6,7 @@ import sys
 from datetime import UTC, datetime
 from typing import Any
 
+from shardwright.schemas.errors import printable
 from shardwright.schemas.locations import without_secrets
 
 _LEVELS = {"note": "warning", "warning": "warning", "error": "error", "traceback": "error"}
@@ -13,19 +14,28 @@ _LABELLED = ("note", "warning", "error")
 
 
 class _Handler(logging.Handler):
-    as_json = False
+    as_json = debug = False
 
     def emit(self, record: logging.LogRecord) -> None:
-        write("warning", without_secrets(self.format(record)), logger=record.name)
+        warning = record.levelno >= logging.WARNING
+        if warning or record.name == "shardwright":
+            # Runners log a worker's whole traceback.
+            text = (
+                self.format(record)
+                if self.debug
+                else printable(record.getMessage().strip().rpartition("\n")[2])
+            )
+            write("warning" if warning else "info", without_secrets(text), logger=record.name)
 
 
-_handler = _Handler(logging.WARNING)
+_handler = _Handler()
 
 
-def set_up(log_format: str) -> None:
+def set_up(log_format: str, debug: bool) -> None:
     """Also takes over the warnings of libraries. Azure's own only repeat what the error says."""
-    _handler.as_json = log_format == "json"
+    _handler.as_json, _handler.debug = log_format == "json", debug
     logging.getLogger().addHandler(_handler)
+    logging.getLogger("shardwright").setLevel(logging.INFO)
     logging.getLogger("azure").setLevel(logging.CRITICAL)
     logging.captureWarnings(_handler.as_json)
 

@@ -96,7 +96,7 @@ def init(inputs: tuple[str, ...], sets: tuple[str, ...], vars_: tuple[str, ...])
     click.echo(template.config_text(trial, shown), nl=False)
 
 
-@cli.command(cls=Command)
+@cli.command(cls=BuildCommand)
 @click.argument("config")
 @_config_options
 @_json_option
@@ -107,7 +107,9 @@ def check(config: str, sets: tuple[str, ...], vars_: tuple[str, ...], as_json: b
     from shardwright.cli import summary
     from shardwright.pipelines.check import try_sample
     from shardwright.pipelines.folder import check_output, published_manifest
+    from shardwright.pipelines.placement import check_runner
 
+    check_runner(loaded, _beam_args())
     check_output(loaded.output.path)
     published_manifest(loaded.output.path)
     trial = try_sample(loaded)
@@ -246,6 +248,10 @@ def _load(config: Any, sets: tuple[str, ...], vars_: tuple[str, ...]) -> Any:
     return loaded
 
 
+def _beam_args() -> list[str]:
+    return list(click.get_current_context().meta.get(BEAM_ARGS, ()))
+
+
 def _build(
     config: Any,
     sets: tuple[str, ...],
@@ -261,7 +267,7 @@ def _build(
     from shardwright.cli import progress, summary
     from shardwright.pipelines.build import Options, build_config
 
-    options = Options(workers, force, click.get_current_context().meta.get(BEAM_ARGS, ()), not no_publish)
+    options = Options(workers, force, _beam_args(), not no_publish)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # A scheduler's stop cleans up as Ctrl-C does.
     with progress.reporter() as reporter:
         result = build_config(loaded, options, reporter)

@@ -20,9 +20,6 @@ class _Log(Reporter):
     def note(self, text: str) -> None:
         log.write("note", text)
 
-    def inform(self, text: str) -> None:
-        log.write("info", text)
-
     def start_pass(self, source_bytes: int, purpose: str) -> None:
         self._total, self._started = source_bytes, time.monotonic()
         self._shown = self._started
