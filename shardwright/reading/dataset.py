@@ -9,9 +9,9 @@ from shardwright.columns import vocabulary
 from shardwright.reading.schema import Schema, infer_schema
 from shardwright.reading.split import Split
 from shardwright.reading.stream import RecordFile
-from shardwright.schemas.errors import ConfigError, quote, suggest
+from shardwright.schemas.errors import ConfigError, StorageError, quote, suggest
 from shardwright.schemas.manifest import TRAIN
-from shardwright.storage.datasets import Published
+from shardwright.storage.datasets import Published, check_not_pruned
 
 # Up to this many stored bytes, the schema of other writers' files comes from every record.
 _SCAN_ALL_BYTES = 64 * 2**20
@@ -63,7 +63,11 @@ class Dataset(Mapping[str, Split]):
             raise ConfigError(
                 f"there is no vocabulary {quote(name)}. {suggest(name, known) if known else 'This dataset has none'}"
             )
-        return list(vocabulary.load(known[name]).tokens.to_pylist())
+        try:
+            return list(vocabulary.load(known[name]).tokens.to_pylist())
+        except StorageError:
+            check_not_pruned(known[name])
+            raise
 
     def _vocabularies(self) -> dict[str, str]:
         if not (self._published and (sparse := self._published.manifest.interactions)):
