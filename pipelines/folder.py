@@ -94,7 +94,7 @@ class BuildFolder:
         """Readers take a missing manifest to mean pruned. While the lease is there, a later run finishes this."""
         files.remove(files.join(self.location, MANIFEST_NAME))
         files.remove_folder(self.location)
-        files.remove(leases.location_of(self.output, self.id))
+        leases.remove(self.output, self.id)
 
 
 def damage(output: str, manifest: Manifest) -> str | None:

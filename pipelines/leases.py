@@ -65,6 +65,12 @@ def change(output: str, build: str, fields: Callable[[Lease], dict[str, object] 
     return atomic.update(location_of(output, build), changed, files.join(output, LEASES))
 
 
+def remove(output: str, build: str) -> None:
+    location = location_of(output, build)
+    files.remove(atomic.draft_of(location, files.join(output, LEASES)))
+    files.remove(location)
+
+
 def hold(output: str, build: str) -> None:
     """After this, nothing prunes the build for HOLD_SECONDS."""
     if not change(output, build, lambda _: {"held_until": time.time() + HOLD_SECONDS}):

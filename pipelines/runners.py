@@ -54,6 +54,15 @@ def run_graph(
         raise _as_raised(monitor.failure[1], placement)
 
 
+def _forget_threads() -> None:
+    """A fork has none of the idle threads in Beam's pool, and would wait on them for ever."""
+    if pools := sys.modules.get("apache_beam.utils.thread_pool_executor"):
+        pools.shared_unbounded_instance().__init__()
+
+
+os.register_at_fork(after_in_child=_forget_threads)
+
+
 def usable_cores() -> int:
     """The cores that this process may run on, within a container's CPU limit."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

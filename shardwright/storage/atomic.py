@@ -29,10 +29,15 @@ def write(location: str, data: bytes, scratch: str) -> None:
     if not files.is_local(location):
         files.write_bytes(location, data)
         return
-    temporary = files.join(scratch, f".{uuid.uuid4().hex}")
+    temporary = draft_of(location, scratch)
     files.write_bytes(temporary, data)
     files.flush(temporary)
     files.rename(temporary, location)
+
+
+def draft_of(location: str, scratch: str) -> str:
+    """Always the same name, so that what a killed process leaves there can be found."""
+    return files.join(scratch, f".{posixpath.basename(location)}.new")
 
 
 def update(location: str, change: Callable[[bytes | None], bytes | None], scratch: str) -> bool:
