@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from shardwright.columns.entries import feature_entries
 from shardwright.columns.tally import Tally, total
 from shardwright.pipelines import findings
-from shardwright.pipelines.contents import feature_entry
+from shardwright.pipelines.chains import check_steps
 from shardwright.pipelines.inputs import find_inputs
 from shardwright.pipelines.plan import Plan, make_plan
 from shardwright.schemas.config import Config
@@ -23,12 +24,15 @@ class Trial:
 
     @property
     def features(self) -> dict[str, FeatureEntry]:
-        packed = self.plan.config.output.rows_per_record > 1
-        return {f.name: feature_entry(f, self.tally, packed) for f in self.plan.conversion.stored}
+        return feature_entries(
+            self.plan.conversion.stored, self.tally, self.plan.config.output.rows_per_record > 1
+        )
 
 
 def try_sample(config: Config) -> Trial:
-    plan = make_plan(config, find_inputs(config).files)
+    inputs = find_inputs(config)
+    plan = make_plan(config, inputs.files, inputs.known_types)
+    check_steps(plan, inputs)
     tally, bad = total(each.tally for each in plan.sample), [row for each in plan.sample for row in each.bad]
     if len(bad) > plan.most_bad_rows:
         raise DataError(str(bad[0]))

@@ -1,60 +1,53 @@
 """From what a job wrote to its manifest."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 import shardwright
-from shardwright.columns.sparse_features import SparseFeature
+from shardwright.columns.entries import feature_entries
 from shardwright.columns.tally import Tally
+from shardwright.columns.tensor_forms import keys_of
 from shardwright.pipelines.folder import BuildFolder
 from shardwright.pipelines.freshness import recorded_config
 from shardwright.pipelines.plan import Plan
-from shardwright.schemas import manifest, stored
-from shardwright.schemas.types import UNKNOWN, Feature
+from shardwright.pipelines.recipe import Recipe, Written
+from shardwright.schemas import manifest
+from shardwright.schemas.stored import COL_INDEX, VALUE
+from shardwright.sparse.roles import HISTORY
 
-
-class Contents(NamedTuple):
-    plan: Plan
-    input_tally: Tally
-    features: Sequence[Feature]
-    output_tally: Tally  # With the statistics of `features`.
-    rows: int  # What the shards must hold.
-    shards: Sequence[manifest.Shard]
-    fields: Mapping[str, Any]  # The manifest's fields that depend on the kind of build.
+Fields = Mapping[str, Any]
 
 
 def make_manifest(
-    contents: Contents, folder: BuildFolder, fingerprint: str, notes: list[str]
+    written: Written,
+    folder: BuildFolder,
+    fingerprint: str,
+    notes: list[str],
+    fitted_on: str,
+    fields: Fields,
+    split_fields: Mapping[str, Fields],
 ) -> manifest.Manifest:
-    config, packed = contents.plan.config, contents.plan.config.output.rows_per_record > 1
-    shards = [
-        shard.model_copy(
-            update={
-                "path": folder.relative(shard.path),
-                "index": shard.index and folder.relative(shard.index),
-            }
-        )
-        for shard in contents.shards
-    ]
-    split = manifest.Split(
-        rows=sum(s.rows for s in shards), records=sum(s.records for s in shards), shards=shards
-    )
-    if split.rows != contents.rows:
-        raise AssertionError(f"{contents.rows} rows were converted, but the shards hold {split.rows}")
+    """`fields` and `split_fields` are those that a sparse build adds."""
+    plan, recipe, tallies, _ = written
+    output = plan.config.output
     return manifest.Manifest(
         build=folder.id,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         shardwright_version=shardwright.__version__,
         fingerprint=fingerprint,
-        config=recorded_config(config),
-        inputs=list(_inputs(contents.plan, contents.input_tally)),
-        compression=config.output.compression,
-        rows_per_record=config.output.rows_per_record,
-        features={f.name: feature_entry(f, contents.output_tally, packed) for f in contents.features},
-        splits={manifest.TRAIN: split},
+        config=recorded_config(plan.config),
+        inputs=list(_inputs(plan, tallies.source)),
+        compression=output.compression,
+        rows_per_record=output.rows_per_record,
+        features=feature_entries(recipe.features(plan), tallies.records, output.rows_per_record > 1),
+        sparse=_sparse_outputs(written)
+        if recipe.preprocessor.module
+        else sparse_inputs(plan, recipe, tallies.source),
+        preprocess=_preprocessing(written, fitted_on) if recipe.preprocessor else None,
+        splits={name: _split(written, name, folder, split_fields.get(name, {})) for name in plan.split_names},
         notes=notes,
-        **contents.fields,
+        **{"rows": row_counts(tallies.source), **fields},
     )
 
 
@@ -68,33 +61,67 @@ def row_counts(tally: Tally) -> manifest.Rows:
     )
 
 
-def sparse_entries(features: Sequence[SparseFeature], tally: Tally) -> dict[str, manifest.SparseEntry]:
+def sparse_inputs(plan: Plan, recipe: Recipe, tally: Tally) -> dict[str, manifest.SparseEntry]:
+    """The sparse vectors among the features that preprocessing starts from."""
+    if not (layout := recipe.layout):
+        return {
+            feature.name: manifest.SparseEntry(
+                indices=feature.indices,
+                values=feature.values,
+                size=feature.size or int(tally.statistics[feature.indices]["max_size"]),
+            )
+            for feature in plan.conversion.sparse
+        }
+    starts = {"interactions": "", **({"history": HISTORY} if layout.splits and layout.splits.history else {})}
     return {
-        feature.name: manifest.SparseEntry(
-            indices=feature.indices,
-            values=feature.values,
-            size=feature.size or int(tally.statistics[feature.indices]["max_size"]),
+        name: manifest.SparseEntry(
+            indices=start + COL_INDEX, values=start + VALUE, size=layout.space.shape[1]
         )
-        for feature in features
+        for name, start in (starts.items() if layout.options.layout == "rows" else ())
     }
 
 
-def feature_entry(feature: Feature, tally: Tally, packed: bool) -> manifest.FeatureEntry:
-    type_, statistics = feature.type, tally.statistics.get(feature.name, {"missing": 0})
-    return manifest.FeatureEntry(
-        type="string" if type_.name == UNKNOWN else type_.name,
-        column=feature.column,
-        inferred=feature.inferred,
-        stored_as=stored.kind_of(feature),
-        list_depth=0 if type_.shape else type_.depth,
-        shape=list(type_.shape) if type_.shape else None,
-        unit=type_.unit,
-        scale=type_.scale,
-        timezone="UTC" if type_.zoned else None,
-        optional=feature.optional,
-        companions=stored.companions(feature, packed, gaps=bool(statistics.get("missing_items"))),
-        statistics=dict(sorted(statistics.items())),
+def _sparse_outputs(written: Written) -> dict[str, manifest.SparseEntry]:
+    module, found = written.recipe.preprocessor.module, {}
+    for name, entry in module.outputs.items() if module else ():
+        if entry.form == "sparse":
+            indices, values = keys_of(name, entry)
+            if statistics := written.tallies.made.statistics.get(indices):
+                found[name] = manifest.SparseEntry(
+                    indices=indices, values=values, size=int(statistics["max_size"])
+                )
+    return found
+
+
+def _preprocessing(written: Written, fitted_on: str) -> manifest.Preprocessing:
+    plan, recipe, tallies, _ = written
+    inputs = recipe.inputs(plan)
+    return manifest.Preprocessing(
+        inputs=feature_entries(inputs, tallies.laid_out, packed=False),
+        date_orders={feature.name: feature.type.order for feature in inputs if feature.type.order},
+        sparse=sparse_inputs(plan, recipe, tallies.source),
+        columns=dict(recipe.preprocessor.columns),
+        matrix_values=sorted(recipe.preprocessor.matrix_values),
+        module=recipe.preprocessor.module,
+        rows=tallies.laid_out.by_split.total(),
+        fitted_on=fitted_on,
     )
+
+
+def _split(written: Written, name: str, folder: BuildFolder, fields: Fields) -> manifest.Split:
+    shards = [
+        shard.model_copy(
+            update={
+                "path": folder.relative(shard.path),
+                "index": shard.index and folder.relative(shard.index),
+            }
+        )
+        for shard in written.shards[name]
+    ]
+    rows = sum(shard.rows for shard in shards)
+    if rows != (expected := written.tallies.laid_out.by_split[written.plan.split_names.index(name)]):
+        raise AssertionError(f"{expected} rows were converted for {name}, but its shards hold {rows}")
+    return manifest.Split(rows=rows, records=sum(shard.records for shard in shards), shards=shards, **fields)
 
 
 def _inputs(plan: Plan, tally: Tally) -> Iterator[manifest.Input]:

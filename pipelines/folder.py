@@ -116,7 +116,7 @@ def _paths(manifest: Manifest) -> dict[str, int | None]:
     shards = [shard for split in manifest.splits.values() for shard in split.shards]
     others = [
         *(shard.index for shard in shards),
-        *(manifest.interactions.vocabularies.values() if manifest.interactions else ()),
+        *manifest.fitted_files,
     ]
     return {**{shard.path: shard.bytes for shard in shards}, **dict.fromkeys(filter(None, others))}
 

@@ -1,64 +1,122 @@
-"""The Beam graphs. Each saves its result in the build's folder, since a job can't return anything."""
+"""The Beam graphs. A job can't return anything, so each saves its Tallies and its result in the build's folder."""
 
-from typing import Any
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import apache_beam as beam
-from apache_beam.pvalue import AsList, AsSingleton
+from apache_beam.pvalue import AsDict, AsList, AsSingleton
 
+from shardwright.columns.fitting import Fitter
+from shardwright.columns.tally import Tally
 from shardwright.pipelines.folder import BuildFolder
 from shardwright.pipelines.plan import Plan
+from shardwright.pipelines.recipe import Recipe, Tallies
 from shardwright.records.compression import SUFFIXES
-from shardwright.schemas.manifest import TRAIN
-from shardwright.sparse.layouts import Layout
 from shardwright.transforms.convert import ConvertAndCount
 from shardwright.transforms.encode import EncodeExamples
-from shardwright.transforms.interactions import EncodeSparseExamples, LayOutInteractions, TakeCensus
+from shardwright.transforms.interactions import (
+    EncodeSparseExamples,
+    HoldOutLast,
+    LayOutInteractions,
+    TakeCensus,
+)
+from shardwright.transforms.preprocess import ApplyPreprocessing, FitSteps
 from shardwright.transforms.read import ReadTasks
 from shardwright.transforms.rejects import Rejects
+from shardwright.transforms.shuffle import ShuffleRows
 from shardwright.transforms.sink import WriteFramedTFRecord
+from shardwright.transforms.splits import SelectSplit
+
+_HOLDOUT_SOURCE_BYTES = 32 * 2**20  # For each bucket.
+SPILL_BYTES = 256 * 2**20  # The local runner would hold a shuffle in memory three times over.
 
 
-def write_table(pipeline: beam.Pipeline, plan: Plan, folder: BuildFolder) -> None:
-    """Saves the Tally and the shards."""
-    typed, tally = _read_and_convert(pipeline, plan, folder)
-    shards = _write(typed | "Encode" >> EncodeExamples(plan.config.output.rows_per_record), plan, folder)
-    tally | "SaveResult" >> beam.Map(folder.save_result, AsList(shards))
+class _Rows(NamedTuple):
+    batches: beam.PCollection
+    tally: beam.PCollection
+    others: dict[str, Any]  # The other fields of Tallies, as side inputs.
+
+    def save(self, folder: BuildFolder, *result: Any) -> None:
+        self.tally | "SaveResult" >> beam.Map(_save, folder, *result, **self.others)
+
+
+def _save(source: Tally, folder: BuildFolder, *result: Any, **others: Tally) -> None:
+    folder.save_result(Tallies(source, others.get("laid_out", source), others.get("made", Tally())), result)
 
 
 def count_interactions(pipeline: beam.Pipeline, plan: Plan, folder: BuildFolder) -> None:
-    """Saves the Tally and the Census."""
+    """The result is the Census."""
     assert plan.interactions is not None
-    typed, tally = _read_and_convert(pipeline, plan, folder)
-    census = typed | "Count" >> beam.CombineGlobally(TakeCensus(plan.interactions.ids == "vocabulary"))
-    tally | "SaveResult" >> beam.Map(folder.save_result, AsSingleton(census))
+    rows, splits = _rows(pipeline, plan, folder, Recipe()), plan.config.splits
+    batches = rows.batches
+    if splits and splits.held_out:
+        batches |= "HoldOut" >> HoldOutLast(
+            splits.held_out, math.ceil(plan.source_bytes / _HOLDOUT_SOURCE_BYTES)
+        )
+    census = TakeCensus(plan.interactions.ids == "index", len(plan.split_names))
+    rows.save(folder, AsSingleton(batches | "Count" >> beam.CombineGlobally(census)))
 
 
-def write_interactions(pipeline: beam.Pipeline, plan: Plan, folder: BuildFolder, layout: Layout) -> None:
-    """Saves the Tally of the input's rows, that of the entries, and the shards."""
-    typed, tally = _read_and_convert(pipeline, plan, folder)
-    records, entries = typed | "LayOut" >> LayOutInteractions(layout)
-    if layout.options.layout == "sparse_example":
-        encode = EncodeSparseExamples()
-    else:
-        encode = EncodeExamples(plan.config.output.rows_per_record)
-    shards = _write(records | "Encode" >> encode, plan, folder)
-    tally | "SaveResult" >> beam.Map(folder.save_result, AsSingleton(entries), AsList(shards))
+def survey(pipeline: beam.Pipeline, plan: Plan, folder: BuildFolder, recipe: Recipe) -> None:
+    _rows(pipeline, plan, folder, recipe).save(folder)
 
 
-def _read_and_convert(pipeline: beam.Pipeline, plan: Plan, folder: BuildFolder) -> Any:
-    batches = pipeline | "Read" >> ReadTasks(plan.tasks, plan.conversion.columns)
-    return batches | "Convert" >> ConvertAndCount(
-        plan.conversion, Rejects(folder.rejected, plan.most_bad_rows)
-    )
+def fit_steps(
+    pipeline: beam.Pipeline, plan: Plan, folder: BuildFolder, recipe: Recipe, fitter: Fitter
+) -> None:
+    """The result is a dict of the newly fitted steps."""
+    recipe.features(plan)  # A step that doesn't suit its feature fails here, and not on a worker.
+    rows = _rows(pipeline, plan, folder, Recipe(recipe.layout))
+    rows.save(folder, AsDict(rows.batches | "Fit" >> FitSteps(fitter)))
 
 
-def _write(blocks: beam.PCollection, plan: Plan, folder: BuildFolder) -> beam.PCollection:
-    output = plan.config.output
-    return blocks | "Write" >> WriteFramedTFRecord(
-        folder.shard_prefix(TRAIN),
-        file_name_suffix=".tfrecord" + SUFFIXES[output.compression],
-        num_shards=output.num_shards,
-        shard_size_mb=None if output.num_shards else output.shard_size_mb,
-        compression=output.compression,
-        index_folder=folder.index_folder(TRAIN) if output.compression == "none" else None,
-    )
+def analyze(
+    pipeline: beam.Pipeline,
+    plan: Plan,
+    folder: BuildFolder,
+    recipe: Recipe,
+    step: Callable[[], beam.PTransform],
+) -> None:
+    rows = _rows(pipeline, plan, folder, recipe)
+    rows.batches | "SelectTrain" >> SelectSplit(0) | "TensorFlowTransform" >> step()
+    rows.save(folder)
+
+
+def write_records(
+    pipeline: beam.Pipeline, plan: Plan, folder: BuildFolder, recipe: Recipe, local: bool
+) -> None:
+    """The result is each split's shards."""
+    recipe.features(plan)
+    rows, output, shards = _rows(pipeline, plan, folder, recipe), plan.config.output, []
+    batches = rows.batches
+    if output.shuffle:
+        spill = folder.work_file("shuffle") if local and plan.expected_bytes > SPILL_BYTES else None
+        batches |= "Shuffle" >> ShuffleRows(recipe.shuffle(plan), spill)
+    for number, name in enumerate(plan.split_names):
+        own = batches | f"Select {name}" >> SelectSplit(number) if plan.conversion.splitter else batches
+        custom = recipe.layout and recipe.layout.options.layout == "sparse_example"
+        encode = EncodeSparseExamples() if custom else EncodeExamples(output.rows_per_record)
+        write = WriteFramedTFRecord(
+            folder.shard_prefix(name),
+            file_name_suffix=".tfrecord" + SUFFIXES[output.compression],
+            num_shards=output.num_shards,
+            shard_size_mb=None if output.num_shards else output.shard_size_mb,
+            compression=output.compression,
+            index_folder=folder.index_folder(name) if output.compression == "none" else None,
+        )
+        shards.append(AsList(own | f"Encode {name}" >> encode | f"Write {name}" >> write))
+    rows.save(folder, *shards)
+
+
+def _rows(pipeline: beam.Pipeline, plan: Plan, folder: BuildFolder, recipe: Recipe) -> _Rows:
+    source = pipeline | "Read" >> ReadTasks(plan.tasks, plan.conversion.columns)
+    rejects, others = Rejects(folder.rejected, plan.most_bad_rows), {}
+    batches, tally = source | "Convert" >> ConvertAndCount(plan.conversion, rejects)
+    if recipe.layout:
+        batches, others["laid_out"] = batches | "LayOut" >> LayOutInteractions(recipe.layout)
+    if recipe.preprocessor:
+        batches, others["made"] = batches | "Preprocess" >> ApplyPreprocessing(
+            recipe.preprocessor, recipe.module
+        )
+    return _Rows(batches, tally, {name: AsSingleton(each) for name, each in others.items()})

@@ -1,35 +1,37 @@
 """Plans a build and fills its folder."""
 
-from shardwright.pipelines import findings
-from shardwright.pipelines.contents import Contents, make_manifest, row_counts, sparse_entries
+from shardwright.pipelines import findings, splitting
+from shardwright.pipelines.chains import check_steps
+from shardwright.pipelines.contents import make_manifest
 from shardwright.pipelines.inputs import Inputs
 from shardwright.pipelines.passes import Job
-from shardwright.pipelines.plan import Plan, make_plan
+from shardwright.pipelines.plan import make_plan
+from shardwright.pipelines.recipe import Recipe, Written
 from shardwright.schemas.config import Config
 from shardwright.schemas.manifest import Manifest
 
 
 def run_job(job: Job, config: Config, inputs: Inputs, digest: str) -> Manifest:
     """Gives the manifest that would publish what was written."""
-    plan = make_plan(config, inputs.files)
+    plan = make_plan(config, inputs.files, inputs.known_types)
+    check_steps(plan, inputs)
     job.tell([*plan.table.notes, *findings.sample_notes(plan)])
+
+    # These load Beam, which a config that fails planning needn't wait for.
+    from shardwright.pipelines import graphs, interactions, preprocessing
+
+    matrix = None
     if plan.interactions:
-        from shardwright.pipelines.interactions import build_interactions
-
-        contents = build_interactions(job, plan, inputs.files, inputs.vocabularies)
-    else:
-        contents = _build_table(job, plan)
-    job.tell(findings.tally_notes(contents.plan.conversion.stored, contents.input_tally))
-    return make_manifest(contents, job.folder, digest, job.notes)
-
-
-def _build_table(job: Job, plan: Plan) -> Contents:
-    from shardwright.pipelines import (
-        graphs,  # Loads Beam, which a config that fails planning needn't wait for.
+        plan, matrix = interactions.survey_matrix(job, plan, inputs)
+    recipe, fitted_on = Recipe(matrix.layout if matrix else None), job.folder.id
+    if config.preprocess:
+        plan, recipe, fitted_on = preprocessing.fit(job, plan, inputs, recipe)
+    purpose = "to write it" if matrix or config.preprocess else ""
+    plan, tallies, shards = job.run(
+        graphs.write_records, plan, purpose, recipe=recipe, local=job.placement(plan).local
     )
-
-    plan, tally, shards = job.run_until_types_hold(graphs.write_table, plan)
-    stored, sparse = plan.conversion.stored, sparse_entries(plan.conversion.sparse, tally)
-    return Contents(
-        plan, tally, stored, tally, tally.written, shards, {"rows": row_counts(tally), "sparse": sparse}
-    )
+    written = Written(plan, recipe, tallies, dict(zip(plan.split_names, shards, strict=True)))
+    fields, split_fields = interactions.describe(written, matrix) if matrix else ({}, {})
+    job.tell(findings.tally_notes(plan.conversion.stored, tallies.source))
+    job.tell(splitting.empty_split_notes(plan.conversion.columns.split_rule, written.shards))
+    return make_manifest(written, job.folder, digest, job.notes, fitted_on, fields, split_fields)

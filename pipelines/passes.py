@@ -1,5 +1,6 @@
 """Runs passes over the input: once, or again while the data disproves an inferred type."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -8,13 +9,15 @@ from shardwright.columns.features import resolve
 from shardwright.columns.refine import conclude, refine
 from shardwright.columns.tally import Tally, in_order
 from shardwright.pipelines.folder import BuildFolder
+from shardwright.pipelines.placement import Placement
 from shardwright.pipelines.plan import Plan
+from shardwright.pipelines.recipe import Tallies
 from shardwright.pipelines.report import Reporter
 from shardwright.pipelines.runners import run_graph
 from shardwright.schemas.errors import DataError
 from shardwright.transforms.sources.table import no_rows
 
-Graph = Callable[[Any, Plan, BuildFolder], None]
+Graph = Callable[..., None]  # One of those in `graphs.py`.
 
 
 @dataclass(frozen=True)
@@ -30,28 +33,32 @@ class Job:
         for note in notes:
             self.reporter.note(note)
 
-    def run(self, graph: Graph, plan: Plan, purpose: str) -> Any:
-        """One pass. Gives what the graph saved."""
+    def placement(self, plan: Plan) -> Placement:
+        return Placement.of(plan.config.runner, self.beam_args)
+
+    def run(self, graph: Graph, plan: Plan, purpose: str, **arguments: Any) -> tuple[Plan, Tallies, Any]:
+        """Gives the plan whose types held, and what the graph saved."""
+        while True:
+            tallies, result = self._once(functools.partial(graph, plan=plan, **arguments), plan, purpose)
+            tally = tallies.source
+            learned = refine(plan.conversion, tally) if tally.disproves_types else conclude(plan.conversion)
+            if learned is None:
+                _check_counts(plan, tally)
+                return plan, tallies, result
+            plan, purpose = plan.with_columns(learned[0]), "again, with the new types"
+            self.tell(learned[1])
+
+    def _once(self, graph: Graph, plan: Plan, purpose: str) -> Any:
         self.folder.start_pass()
         self.reporter.start_pass(plan.source_bytes, purpose)
         run_graph(
-            lambda pipeline: graph(pipeline, plan, self.folder),
+            functools.partial(graph, folder=self.folder),
             plan.config.runner,
             self.beam_args,
             self.workers,
             lambda monitor: self.reporter.progress(monitor.source_bytes, monitor.rows),
         )
         return self.folder.load_result()
-
-    def run_until_types_hold(self, graph: Graph, plan: Plan, purpose: str = "") -> tuple[Plan, Tally, Any]:
-        while True:
-            tally, result = self.run(graph, plan, purpose)
-            learned = refine(plan.conversion, tally) if tally.disproves_types else conclude(plan.conversion)
-            if learned is None:
-                _check_counts(plan, tally)
-                return plan, tally, result
-            plan, purpose = plan.with_columns(learned[0]), "again, with the new types"
-            self.tell(learned[1])
 
 
 def _check_counts(plan: Plan, tally: Tally) -> None:

@@ -92,6 +92,20 @@ class Placement:
     def dry_run(self) -> bool:
         return self.engine == "dataflow" and "dry_run" in self.given
 
+    def staging_parent(self, output: str) -> str | None:
+        """Where tf.Transform can work. TensorFlow opens disks and gs:// only. None: in a temporary folder."""
+        if files.is_local(output) or (output.startswith("gs://") and not self.local):
+            return output
+        if self.on_this_machine:
+            return None
+        given = self.given.get("temp_location", "")
+        if not given.startswith(("/", "gs://")):
+            raise ConfigError(
+                f"preprocess.module: tf.Transform can't work in {files.shown(output)}. Give Beam's temp_location a "
+                "gs:// URL, or a path that this machine and all workers mount"
+            )
+        return given
+
     @property
     def _embedded(self) -> bool:
         """Whether Beam starts the cluster itself, on this machine."""
@@ -107,6 +121,8 @@ def check_runner(config: Config, flags: Sequence[str]) -> None:
         _check_dataflow(placement)
     if placement.in_process:
         return
+    if config.preprocess and config.preprocess.module and not config.preprocess.fit_from:
+        placement.staging_parent(config.output.path)
     if url := next(logins.signed_urls(config), None):
         raise ConfigError(
             f"{files.shown(url)}: a SAS in a URL never leaves this process, so the workers of {placement.name} would "

@@ -8,8 +8,11 @@ from shardwright.columns.features import Columns, Conversion, resolve
 from shardwright.columns.layout import encode_batch
 from shardwright.columns.refine import refine
 from shardwright.columns.tally import total
+from shardwright.pipelines import splitting
 from shardwright.schemas.config import Config, FeatureSpec, Interactions
+from shardwright.schemas.manifest import TRAIN
 from shardwright.schemas.stored import check_no_clash
+from shardwright.schemas.types import ValueType
 from shardwright.sparse import roles
 from shardwright.storage.listing import InputFile
 from shardwright.transforms.sources.formats import first_format
@@ -45,17 +48,34 @@ class Plan:
         return self.config.errors.allowance(sum(file.most_rows for file in self.table.files))
 
     @property
+    def split_names(self) -> tuple[str, ...]:
+        """A split's number is its place here. If there is a training split, it is the first."""
+        return self.conversion.splitter.names if self.conversion.splitter else (TRAIN,)
+
+    @property
+    def expected_bytes(self) -> float:
+        """Roughly what the rows take as records, if none of them is left out."""
+        found = total(converted.tally for converted in self.sample)
+        kept = found.written / found.read if found.written else 1
+        return self.source_bytes * _growth(self.table, self.sample, self.config) / kept
+
+    @property
     def source_bytes(self) -> int:
         return sum(span.size for task in self.tasks for _, span in task.parts)
 
 
-def make_plan(config: Config, inputs: list[InputFile]) -> Plan:
+def make_plan(config: Config, inputs: list[InputFile], known: Mapping[str, ValueType] | None = None) -> Plan:
+    """An inferred feature starts from the type that is `known` for it, whatever the sample shows."""
     format_ = first_format(inputs, config.source)
     specs, interactions = config.features, roles.with_defaults(config, format_)
     if interactions:
         specs = roles.feature_specs(config, interactions, format_)
-    table = open_table(inputs, config.source, specs)
-    columns = table.columns
+    rule = splitting.make_rule(config, inputs, interactions, format_)
+    table = open_table(inputs, config.source, {**specs, **splitting.consulted_specs(rule)})
+    columns = replace(table.columns, split_rule=rule)
+    if known:
+        inferred = {f.name for f in resolve(specs, columns).features if f.inferred}
+        columns = replace(columns, widened={name: known[name] for name in known if name in inferred})
     if interactions:
         interactions = roles.with_file_settings(interactions, table.files[0].settings)
         base = config.source.index_base

@@ -6,13 +6,15 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 import pydantic
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, PositiveInt, Tag, model_validator
 
 from shardwright.schemas.credentials import Credentials
 from shardwright.schemas.errors import ConfigError, printable, quote, suggest
 from shardwright.schemas.locations import without_secrets
+from shardwright.schemas.preprocess import Preprocess
 from shardwright.schemas.rebuilds import Guards, Partitions
 from shardwright.schemas.section import Location, Name, Section, as_list
+from shardwright.schemas.splits import Seed, Splits, check_split_names
 from shardwright.schemas.types import MAX_DECIMAL_DIGITS, TimeUnit, TypeName
 
 Format = Literal["csv", "parquet", "jsonl", "avro", "libsvm", "mtx", "npz", "tfrecord"]
@@ -60,10 +62,17 @@ def _expand_type_name(value: Any) -> Any:
 
 
 Condition = Annotated[tuple[str, Operator, Any], AfterValidator(_usable_condition)]
+_Patterns = Annotated[list[Location], BeforeValidator(as_list), Field(min_length=1)]
+_PLAIN, _BY_SPLIT = "\0plain", "\0by split"  # Pydantic puts these in an error's location.
+_Paths = Annotated[
+    Annotated[_Patterns, Tag(_PLAIN)]
+    | Annotated[dict[str, _Patterns], AfterValidator(check_split_names), Tag(_BY_SPLIT)],
+    Discriminator(lambda given: _BY_SPLIT if isinstance(given, Mapping) else _PLAIN),
+]
 
 
 class Source(Section):
-    path: Annotated[list[Location], BeforeValidator(as_list), Field(min_length=1)]
+    path: _Paths
     format: Format | None = None
     delimiter: Annotated[str, AfterValidator(_usable_delimiter)] | None = None
     header: bool | None = None
@@ -81,7 +90,12 @@ class Source(Section):
     @property
     def patterns(self) -> list[str]:
         """Every file, folder and glob that `path` names."""
-        return self.path
+        return [each for group in self.by_split.values() for each in group] or list(self.path)
+
+    @property
+    def by_split(self) -> dict[str, list[str]]:
+        """Each split's patterns, if `path` gives each its own."""
+        return self.path if isinstance(self.path, dict) else {}
 
     @model_validator(mode="after")
     def _columns_differ(self) -> Self:
@@ -183,6 +197,8 @@ class Output(Section):
     shard_size_mb: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 100.0
     num_shards: Annotated[int, Field(ge=1, le=99_999)] | None = None
     rows_per_record: PositiveInt = 1
+    shuffle: bool = False
+    seed: Seed = 0
     # The build before the current one stays, since a training job may still be reading it.
     keep: PositiveInt = 2
     grace_hours: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 6.0
@@ -226,10 +242,21 @@ class Features(Section):
 class Config(Features):
     source: Source
     interactions: Interactions | None = None
+    splits: Splits | None = None
+    preprocess: Preprocess | None = None
     output: Output
     errors: Errors = Errors()
     guards: Guards = Guards()
     runner: Runner = Runner()
+
+    @model_validator(mode="after")
+    def _splits_one_way(self) -> Self:
+        method = self.splits and self.splits.method
+        if self.source.by_split and method not in (None, "files"):
+            raise ValueError(f"source.path gives each split its files, so splits.{method} does not apply")
+        if method == "files" and not self.source.by_split:
+            raise ValueError("splits: give `fractions`, `column`, `time` or `leave_last`")
+        return self
 
 
 S = TypeVar("S", bound=Section)
@@ -246,14 +273,17 @@ def validate(model: type[S], given: object, origin: str) -> S:
 
 
 def _without_nulls(given: Any, section: str = "") -> Any:
-    """`key: null` means the same as leaving the key out, except that it still names a feature."""
-    if not isinstance(given, Mapping) or section == "features":
+    """`key: null` means the same as leaving the key out, except that it still names a feature or a step."""
+    if not isinstance(given, Mapping) or section in ("features", "columns"):
         return given
     return {key: _without_nulls(value, key) for key, value in given.items() if value is not None}
 
 
 def _describe(model: type[Section], problem: Any) -> str:
-    location, kind = problem["loc"], problem["type"]
+    location, kind = (
+        tuple(part for part in problem["loc"] if part not in (_PLAIN, _BY_SPLIT)),
+        problem["type"],
+    )
     key = "".join(f"[{part}]" if isinstance(part, int) else f".{printable(part)}" for part in location)[1:]
     if kind == "extra_forbidden":
         return f"unknown key {key}. {suggest(str(location[-1]), _keys_at(model, location[:-1]))}"

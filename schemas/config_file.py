@@ -7,10 +7,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
-from shardwright.schemas.config import PREVIOUS, WILDCARD, Config, FeatureSpec, Output, Source, validate
+from shardwright.schemas.config import PREVIOUS, WILDCARD, Config, FeatureSpec, Output, S, Source, validate
 from shardwright.schemas.config_yaml import parse_scalar, parse_yaml
 from shardwright.schemas.errors import ConfigError, printable, quote
 from shardwright.schemas.locations import absolute, without_secrets
+from shardwright.schemas.preprocess import Preprocess
 
 ConfigLike = str | os.PathLike[str] | Mapping[str, Any]
 _Located = TypeVar("_Located", Source, Output)
@@ -35,15 +36,14 @@ def load_config(
     for key, value in overrides:
         _override(tree, key, value, sparse)
     loaded = validate(Config, _fill(tree, {**os.environ, **(variables or {})}, origin), origin)
-    paths = [absolute(path, folder) for path in loaded.source.path]
-    interactions = loaded.interactions
-    if interactions and interactions.vocabulary_from and interactions.vocabulary_from != PREVIOUS:
-        interactions = interactions.model_copy(
-            update={"vocabulary_from": absolute(interactions.vocabulary_from, folder)}
-        )
+    by_split = {
+        name: [absolute(path, folder) for path in paths] for name, paths in loaded.source.by_split.items()
+    }
+    paths = by_split or [absolute(path, folder) for path in loaded.source.patterns]
     return loaded.model_copy(
         update={
-            "interactions": interactions,
+            "interactions": loaded.interactions and _anchored(loaded.interactions, "vocabulary_from", folder),
+            "preprocess": loaded.preprocess and _anchored_preprocess(loaded.preprocess, folder),
             "source": located(loaded.source, paths, folder),
             "output": located(loaded.output, absolute(loaded.output.path, folder), folder),
         }
@@ -62,6 +62,27 @@ def located(section: _Located, path: Any, folder: str) -> _Located:
     """`section` with `path`, and with any file that its credentials name made absolute."""
     credentials = section.credentials and section.credentials.relative_to(folder)
     return section.model_copy(update={"path": path, "credentials": credentials})
+
+
+def _anchored(section: S, key: str, folder: str) -> S:
+    path = getattr(section, key)
+    return section if path in (None, PREVIOUS) else section.model_copy(update={key: absolute(path, folder)})
+
+
+def _anchored_preprocess(section: Preprocess, folder: str) -> Preprocess | None:
+    if not (section.columns or section.module or section.fit_from):
+        return None
+    columns = {
+        name: [
+            chain.model_copy(
+                update={"steps": [_anchored(step, "vocabulary_from", folder) for step in chain.steps]}
+            )
+            for chain in chains
+        ]
+        for name, chains in section.columns.items()
+    }
+    module = section.module and absolute(section.module, folder)
+    return _anchored(section, "fit_from", folder).model_copy(update={"columns": columns, "module": module})
 
 
 def parse_override(text: str) -> tuple[str, Any]:
@@ -117,6 +138,8 @@ def _override(tree: dict[str, Any], key: str, value: Any, sparse: bool) -> None:
         features = tree["features"] = tree.get("features") or ({} if sparse else {WILDCARD: "infer"})
         if isinstance(features, dict) and isinstance(features.get(name), str):
             features[name] = {"type": features[name]}
+    if parts[:2] == ["preprocess", "columns"] and len(parts) > 2:
+        parts[2:] = [".".join(parts[2:])]
     for part in parts[:-1]:
         if tree.get(part) is None:
             tree[part] = {}

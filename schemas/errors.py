@@ -4,8 +4,10 @@ A message is one line: where, what came, and what to do. It holds nothing but th
 pickling and can be recovered from a remote worker's traceback.
 """
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
 
 _LONGEST_QUOTE = 80
 
@@ -71,3 +73,16 @@ def suggest(name: str, choices: Iterable[str]) -> str:
 def too_many_columns(place: str, count: int, limit: int) -> DataError:
     advice = "Check the delimiter and line ends or, if JSON keys are data, store them as a list of pairs"
     return DataError(f"{place}: at least {count:,} columns, and the limit is {limit:,}. {advice}")
+
+
+@contextlib.contextmanager
+def needing_tensorflow(what: str) -> Iterator[None]:
+    """For the imports of the extra [tf]. tf.Transform's would switch the whole process to Keras 2."""
+    keras_choice = os.environ.get("TF_USE_LEGACY_KERAS")
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        packages = "tensorflow" + " tensorflow-transform" * (what in ("preprocess.module", "tft_output"))
+        raise ConfigError(f"{what} needs {error.name}. Install it with: pip install {packages}") from None
+    if keras_choice is None:
+        os.environ.pop("TF_USE_LEGACY_KERAS", None)

@@ -1,5 +1,6 @@
 """`manifest.json`: what a build holds. `docs/format.md` describes each field."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
 import pydantic
@@ -28,9 +29,19 @@ class Shard(_Model):
     short_records: list[tuple[int, int]] | None = None  # Packed records that are not full, and their rows.
 
 
+class Unseen(_Model):
+    """What a held-out split of interactions has and the training split lacks."""
+
+    row_ids: int
+    col_ids: int
+    lines: int  # Those that have one of the `col_ids`.
+
+
 class Split(_Model):
     rows: int
     records: int
+    entries: int | None = None
+    unseen: Unseen | None = None
     shards: list[Shard]
 
 
@@ -99,6 +110,61 @@ class Interactions(_Model):
     vocabularies: dict[str, str]
 
 
+class FittedStep(_Model):
+    name: str
+    options: dict[str, Any] = {}
+    fitted: dict[str, int | float] | None = None  # What the training split showed, if the step needs it.
+    vocabulary: str | None = None
+
+
+class FittedColumn(_Model):
+    source: str  # The feature that the steps start from.
+    steps: list[FittedStep]
+
+
+class TensorEntry(_Model):
+    """An input or an output of a `preprocessing_fn`. "optional" is a SparseTensor with one column."""
+
+    form: Literal["dense", "optional", "ragged", "sparse"]
+    type: str
+    shape: list[int] = []  # Of one row, as far as it is known.
+    list_depth: int = 0
+    needs: list[str] | None = None  # For an output: the inputs that it is computed from.
+
+
+class FittedModule(_Model):
+    sha256: str  # Of the source.
+    inputs: dict[str, TensorEntry]
+    outputs: dict[str, TensorEntry]
+    files: dict[str, int]  # The paths of tf.Transform's files, and their CRC-32C.
+
+
+class Preprocessing(_Model):
+    """All that it takes to turn source rows into this build's records again."""
+
+    inputs: dict[str, FeatureEntry]  # The features before preprocessing.
+    date_orders: dict[str, str] = {}  # For those whose source put the day or the month first.
+    sparse: dict[str, SparseEntry] = {}  # The sparse vectors among them.
+    columns: dict[str, FittedColumn] = {}  # By the name of the result.
+    matrix_values: list[str] = []  # Results that are the values of a sparse vector or matrix.
+    module: FittedModule | None = None
+    rows: int  # Those that the statistics of `inputs` are of.
+    fitted_on: str  # The latest build whose training split was used.
+
+    @property
+    def vocabularies(self) -> dict[str, str]:
+        return {name: path for name, column in self.columns.items() if (path := column.steps[-1].vocabulary)}
+
+    @property
+    def input_types(self) -> dict[str, ValueType]:
+        """Less the features that had no value to infer a type from."""
+        return {
+            name: replace(entry.value_type, order=self.date_orders.get(name))
+            for name, entry in self.inputs.items()
+            if not (entry.inferred and entry.statistics["missing"] >= self.rows)
+        }
+
+
 class Changes(_Model):
     """Against the build that was published when this one finished."""
 
@@ -124,6 +190,7 @@ class Manifest(_Model):
     sparse: dict[str, SparseEntry] = {}
     shape: tuple[int, int] | None = None
     interactions: Interactions | None = None
+    preprocess: Preprocessing | None = None
     rows: Rows
     splits: dict[str, Split]
     notes: list[str]
@@ -132,6 +199,22 @@ class Manifest(_Model):
     @property
     def holds_examples(self) -> bool:
         return not self.interactions or self.interactions.layout != "sparse_example"
+
+    @property
+    def vocabularies(self) -> dict[str, str]:
+        """Their paths, by "row" and "col" or by feature."""
+        return {
+            name: path
+            for owner in (self.preprocess, self.interactions)
+            if owner
+            for name, path in owner.vocabularies.items()
+        }
+
+    @property
+    def fitted_files(self) -> list[str]:
+        """The paths of the vocabularies and of tf.Transform's files."""
+        module = self.preprocess and self.preprocess.module
+        return [*self.vocabularies.values(), *(module.files if module else ())]
 
     def to_json(self) -> bytes:
         return self.model_dump_json(indent=2, exclude_none=True).encode() + b"\n"

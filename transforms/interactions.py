@@ -1,20 +1,27 @@
 """Sparse interactions, as Beam steps."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import apache_beam as beam
+import numpy as np
+import pyarrow as pa
 from apache_beam.utils.shared import Shared
 
 from shardwright.columns import vocabulary
 from shardwright.columns.arrays import numbers_of
+from shardwright.columns.batch import Origin, Position
 from shardwright.columns.convert import TypedBatch
+from shardwright.columns.hashing import hash_buckets
 from shardwright.columns.lookup import Lookup
 from shardwright.columns.tally import Tally, total
 from shardwright.records.sparse_examples import encode_sparse_examples
+from shardwright.schemas.stored import TIME
 from shardwright.sparse.blocks import CooBlock, from_blocks, to_blocks
 from shardwright.sparse.census import Census
+from shardwright.sparse.holdout import hold_out
 from shardwright.sparse.layouts import Layout
+from shardwright.sparse.roles import COL, ROW, SPLIT
 from shardwright.sparse.space import to_indices
 from shardwright.transforms.monitor import Monitor
 from shardwright.transforms.pieces import RecordBlock
@@ -23,14 +30,14 @@ _TALLIES = "tallies"
 
 
 class TakeCensus(beam.CombineFn):
-    def __init__(self, counts_ids: bool) -> None:
-        self._counts_ids = counts_ids
+    def __init__(self, indexed: bool, splits: int) -> None:
+        self._indexed, self._splits = indexed, splits
 
     def create_accumulator(self) -> Census:
         return Census()
 
     def add_input(self, census: Census, batch: TypedBatch) -> Census:
-        return census.add(Census.of(batch, self._counts_ids))
+        return census.add(Census.of(batch, self._indexed, self._splits))
 
     def merge_accumulators(self, parts: Iterable[Census]) -> Census:
         census = Census()
@@ -43,6 +50,33 @@ class TakeCensus(beam.CombineFn):
 
     def extract_output(self, census: Census) -> Census:
         return census.compact()
+
+
+class HoldOutLast(beam.PTransform):
+    """For the census: gives the ids and times of whole rows, each line with its `leave_last` split."""
+
+    def __init__(self, counts: Sequence[int], buckets: int) -> None:
+        super().__init__()
+        self._counts, self._buckets = counts, buckets
+
+    def expand(self, batches: beam.PCollection) -> beam.PCollection:
+        return (
+            batches
+            | "Deal" >> beam.FlatMap(_deal, self._buckets)
+            | "GroupByRow" >> beam.GroupByKey()
+            | "Split" >> beam.MapTuple(_hold_out, self._counts).with_output_types(TypedBatch)
+        )
+
+
+def _deal(batch: TypedBatch, buckets: int) -> Iterator[tuple[int, Any]]:
+    lines = batch.table.select([name for name in (ROW, COL, TIME) if name in batch.table.schema.names])
+    yield from to_blocks(lines, hash_buckets(lines[ROW], buckets), batch.position or ())
+
+
+def _hold_out(bucket: int, blocks: Iterable[Any], counts: Sequence[int]) -> TypedBatch:
+    lines = from_blocks(blocks)
+    origin = Origin.counting("", 1, len(lines))
+    return TypedBatch(lines, (), origin, Position(bucket, 0), hold_out(lines, counts))
 
 
 class LayOutInteractions(beam.PTransform):
@@ -86,8 +120,12 @@ class _WithLookups(beam.DoFn):
 class _Index(_WithLookups):
     def process(self, batch: TypedBatch):  # type: ignore[no-untyped-def]
         space = self._layout.space
-        entries = to_indices(batch.table, space, self._lookups)
-        yield from to_blocks(entries, space.edges, batch.position or ())
+        table = (
+            batch.table if batch.splits is None else batch.table.append_column(SPLIT, pa.array(batch.splits))
+        )
+        entries = to_indices(table, space, self._lookups, whole_rows=bool(self._layout.held_out))
+        buckets = np.searchsorted(space.edges, numbers_of(entries[ROW]), "right")
+        yield from to_blocks(entries, buckets, batch.position or ())
         yield beam.pvalue.TaggedOutput(_TALLIES, Tally(filtered=len(batch.table) - len(entries)))
 
 

@@ -1,14 +1,14 @@
 """Converts a batch: filters its rows, types its columns, and accounts for every row."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwright.columns.arrays import peel, to_mask, wrap
+from shardwright.columns.arrays import nullify, peel, to_mask, wrap
 from shardwright.columns.batch import BadRow, Batch, Origin, Position
 from shardwright.columns.column import cells_of, convert_cells, fitting_type, source_column
 from shardwright.columns.features import Conversion
@@ -17,7 +17,7 @@ from shardwright.columns.outcome import Flagged, Outcome, flag
 from shardwright.columns.sparse_features import SparseFeature
 from shardwright.columns.statistics import describe
 from shardwright.columns.strings import RECODED, as_text
-from shardwright.columns.tally import Cases, Tally, count
+from shardwright.columns.tally import Cases, Tally, count, count_splits
 from shardwright.schemas.errors import quote
 from shardwright.schemas.types import Feature
 
@@ -30,6 +30,27 @@ class TypedBatch:
     features: tuple[Feature, ...]
     origin: Origin
     position: Position | None
+    splits: np.ndarray | None = None  # For each row, the number of its split. None: all are in the first.
+    defaulted: Mapping[str, np.ndarray] = field(
+        default_factory=dict
+    )  # By feature: the rows that were filled.
+
+    def only(self, split: int) -> "TypedBatch | None":
+        """The rows of one split, if it has any here."""
+        if self.splits is None:
+            return None if split else self
+        keep = self.splits == split
+        if not keep.any():
+            return None
+        if keep.all():
+            return replace(self, splits=None)
+        rows = np.flatnonzero(keep)
+        origin = replace(self.origin, rows=self.origin.rows.take(rows))
+        defaulted = {name: filled[rows] for name, filled in self.defaulted.items()}
+        return TypedBatch(self.table.take(rows), self.features, origin, self.position, None, defaulted)
+
+    def without_defaults(self, name: str) -> pa.Array:
+        return nullify(self.table[name], self.defaulted[name]) if name in self.defaulted else self.table[name]
 
 
 class Converted(NamedTuple):
@@ -44,12 +65,14 @@ def convert_batch(batch: Batch, conversion: Conversion) -> Converted:
     if conversion.conditions:
         work.filter()
     columns = {feature.name: work.convert(feature) for feature in conversion.features}
+    consulted = work.consult() if conversion.splitter else {}
     if work.tally.disproves_types:
         found = work.tally
         return Converted(None, [], Tally(wider_types=found.wider_types, new_columns=found.new_columns))
     for sparse in conversion.sparse:
         work.combine(sparse, columns)
-    return work.finish({feature.name: columns[feature.name] for feature in conversion.stored})
+    stored = {feature.name: columns[feature.name] for feature in conversion.stored}
+    return work.finish(stored, work.assign(consulted, stored))
 
 
 class _Work:
@@ -114,7 +137,27 @@ class _Work:
         columns[sparse.indices], columns[sparse.values] = vectors.indices, vectors.values
         self.sizes[sparse.indices] = vectors.sizes
 
-    def finish(self, columns: dict[str, pa.Array]) -> Converted:
+    def consult(self) -> dict[Feature, Outcome]:
+        assert self.conversion.splitter is not None
+        return {feature: self._typed(feature) for feature in self.conversion.splitter.features}
+
+    def assign(self, consulted: dict[Feature, Outcome], stored: dict[str, pa.Array]) -> np.ndarray | None:
+        """Each row's split. A row that belongs to none is a bad row."""
+        splitter = self.conversion.splitter
+        if splitter is None or not stored:
+            return None
+        for feature, outcome in consulted.items():
+            for fault in outcome.faults:
+                self._reject(feature, fault)
+        content = (
+            nullify(stored[name], self.defaulted.get(name, np.zeros(0, bool))) for name in sorted(stored)
+        )
+        splits, faults = splitter.assign(self.batch, {f: o.values for f, o in consulted.items()}, content)
+        for feature, fault in faults:
+            self._reject(feature, fault)
+        return splits
+
+    def finish(self, columns: dict[str, pa.Array], splits: np.ndarray | None) -> Converted:
         tally, origin, table, good = self.tally, self.batch.origin, pa.record_batch(columns), ~self.rejected
         for feature, change in self.changes:
             rows = change.cells[good[change.cells]]
@@ -138,9 +181,11 @@ class _Work:
             first = (row.column, row.reason) not in tally.causes
             cases = Cases((*(self.batch.position or ()), index), 1, row.place, str(row) if first else "")
             count(tally.causes, (row.column, row.reason), cases)
-        return Converted(
-            TypedBatch(table, self.conversion.stored, origin, self.batch.position), self.bad, tally
-        )
+        defaulted = {name: filled[good] for name, filled in self.defaulted.items()}
+        splits = None if splits is None else splits[good]
+        tally.by_split = count_splits(splits, tally.written)
+        typed = TypedBatch(table, self.conversion.stored, origin, self.batch.position, splits, defaulted)
+        return Converted(typed, self.bad, tally)
 
     def _typed(self, feature: Feature) -> Outcome:
         cells = cells_of(self.batch, feature, self.conversion.columns.null_values)

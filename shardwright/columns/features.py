@@ -8,12 +8,15 @@ from typing import Any
 from shardwright.columns.literals import convert_literal, literal_type
 from shardwright.columns.nested import is_within
 from shardwright.columns.sparse_features import SparseFeature, take_apart
+from shardwright.columns.splits import SplitRule, Splitter, make_splitter
 from shardwright.columns.where import Condition, make_condition
 from shardwright.schemas.config import WILDCARD, FeatureSpec
 from shardwright.schemas.errors import ConfigError, printable, quote, suggest, too_many_columns
 from shardwright.schemas.types import ID, MAX_COLUMNS, UNKNOWN, UNSUPPORTED, Feature, ValueType, join
 
 COMPARED = "\0"  # Starts the name of a feature that exists only to be compared by `where`.
+_HASHED = "\1"  # Likewise for a key of `splits`.
+_KEY_TYPES = ("int64", "string", "bytes")
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Columns:
     # By feature, for a sparse build: whether it is an ID or a TIME, and the bounds of an index.
     roles: Mapping[str, str] = field(default_factory=dict)
     bounds: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    split_rule: SplitRule | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class Conversion:
     columns: Columns
     named: frozenset[str] | None  # The columns that the config asks for, or None for all.
     sparse: tuple[SparseFeature, ...]
+    splitter: Splitter | None = None
 
     @functools.cached_property
     def stored(self) -> tuple[Feature, ...]:
@@ -54,7 +59,8 @@ class Conversion:
 
     @property
     def all_features(self) -> tuple[Feature, ...]:
-        return (*self.features, *(condition.feature for condition in self.conditions))
+        compared = (condition.feature for condition in self.conditions)
+        return (*self.features, *compared, *(self.splitter.features if self.splitter else ()))
 
 
 def resolve(specs: Mapping[str, FeatureSpec], columns: Columns) -> Conversion:
@@ -65,16 +71,28 @@ def resolve(specs: Mapping[str, FeatureSpec], columns: Columns) -> Conversion:
     if not features and (columns.complete or WILDCARD not in specs):
         raise ConfigError('no feature is left. To keep the columns that are not listed, add "*": infer')
     specs_by_column = {column: spec for _, column, spec in select(specs, columns)}
-    conditions = []
-    for name, operator, value in columns.where:
-        column = find_column(name, columns, "source.where")
-        spec = specs_by_column.get(column, FeatureSpec()).model_copy(
-            update={"default": None, "required": False}
-        )
-        conditions.append(make_condition(_feature(COMPARED + column, column, spec, columns), operator, value))
+
+    def consulted(name: str, key: str, hashed: bool = False) -> Feature:
+        """How to read a column that decides where a row goes. It need not be a feature."""
+        column = find_column(name, columns, key)
+        spec = specs_by_column.get(column, FeatureSpec())
+        if hashed:  # An id keeps its spelling, so its hash doesn't depend on what other rows hold.
+            spec = FeatureSpec.model_validate({"type": spec.type if spec.type in _KEY_TYPES else "infer"})
+            return _feature(_HASHED + column, column, spec, replace(columns, roles={_HASHED + column: ID}))
+        spec = spec.model_copy(update={"default": None, "required": False})
+        return _feature(COMPARED + column, column, spec, columns)
+
+    conditions = tuple(
+        make_condition(consulted(name, "source.where"), operator, value)
+        for name, operator, value in columns.where
+    )
+    rule, splitter = columns.split_rule, None
+    if rule:
+        splitter = make_splitter(rule, [consulted(name, rule.key, rule.hashes) for name in rule.columns])
     named = {spec.source(name) for name, spec in specs.items()} | {name for name, _, _ in columns.where}
+    named.update(rule.columns if rule else ())
     return Conversion(
-        features, tuple(conditions), columns, None if WILDCARD in specs else frozenset(named), sparse
+        features, conditions, columns, None if WILDCARD in specs else frozenset(named), sparse, splitter
     )
 
 

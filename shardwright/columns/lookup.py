@@ -1,5 +1,7 @@
 """Finds tokens in a vocabulary. Arrow's `index_in` would hash the whole vocabulary again for each batch."""
 
+import functools
+
 import numpy as np
 import pyarrow as pa
 
@@ -27,7 +29,9 @@ class Lookup:
 
     def find(self, values: pa.Array) -> np.ndarray:
         """The index of each value, or ABSENT."""
-        values = like(values, self.tokens.type)
+        if self.tokens.type == pa.int64() != values.type:
+            return self._spelled.find(values)
+        values = like(values, pa.int64() if self.tokens.type == pa.int64() else pa.large_binary())
         if self._bounds:
             numbers = numbers_of(values)
             inside = np.clip(numbers, *self._bounds)
@@ -39,6 +43,10 @@ class Lookup:
         if values.null_count:
             found[to_mask(values.is_null())] = ABSENT
         return found
+
+    @functools.cached_property
+    def _spelled(self) -> "Lookup":
+        return Lookup(like(self.tokens, pa.large_binary()))
 
 
 def _as_bytes(tokens: pa.Array) -> tuple[np.ndarray, np.ndarray]:

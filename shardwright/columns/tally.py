@@ -1,9 +1,12 @@
 """What converting found, in a form that merges across batches in any order."""
 
 import functools
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
+
+import numpy as np
 
 from shardwright.columns import statistics
 from shardwright.columns.batch import Place
@@ -32,6 +35,8 @@ class Tally:
     merged: int = 0
     dropped_zeros: int = 0
     truncated: int = 0
+    entries_by_split: Counter[int] = field(default_factory=Counter)
+    by_split: Counter[int] = field(default_factory=Counter)  # The rows given out, by the split's number.
     statistics: dict[str, Statistics] = field(default_factory=dict)
     # A build that finds either of these has to run again: (feature, type), and (column, type).
     wider_types: dict[tuple[str, ValueType], Cases] = field(default_factory=dict)
@@ -52,6 +57,8 @@ class Tally:
         for counter in ("written", "filtered", "rejected", "blank", "merged", "dropped_zeros", "truncated"):
             setattr(self, counter, getattr(self, counter) + getattr(other, counter))
         self.recoded_files |= other.recoded_files
+        self.by_split += other.by_split
+        self.entries_by_split += other.entries_by_split
         for name, found in other.statistics.items():
             self.statistics[name] = statistics.merge(self.statistics.get(name, {}), found)
         for group in ("wider_types", "new_columns", "changes", "causes"):
@@ -62,6 +69,10 @@ class Tally:
 
 def total(tallies: Iterable[Tally]) -> Tally:
     return functools.reduce(Tally.add, tallies, Tally())
+
+
+def count_splits(splits: np.ndarray | None, rows: int) -> Counter[int]:
+    return Counter({0: rows} if splits is None else dict(enumerate(np.bincount(splits).tolist())))
 
 
 def count(group: dict[K, Cases], key: K, cases: Cases) -> None:

@@ -12,8 +12,11 @@ from shardwright.columns.arrays import numbers_of, to_mask
 from shardwright.schemas.errors import DataError
 from shardwright.storage import files
 
-UNSEEN = 1  # With reserved indices, 0 is for padding and this is for tokens that the vocabulary lacks.
-RESERVED = 2
+PADDING, UNSEEN, RESERVED = (
+    0,
+    1,
+    2,
+)  # The reserved indices: for what is missing, and for tokens that it lacks.
 _MOST_SLOTS_EACH = 8
 
 
@@ -72,6 +75,19 @@ def merge_counts(parts: Sequence[Counts]) -> Counts:
     codes = joined.tokens.dictionary_encode()
     counts = np.bincount(codes.indices.to_numpy(), joined.counts, len(codes.dictionary))
     return Counts(codes.dictionary, counts.astype(np.int64))
+
+
+def merge_when_due(parts: list[Counts], least: int) -> list[Counts]:
+    """Merging only once the parts outgrow what was merged before keeps the total cost linear."""
+    due = parts and sum(map(len, parts[1:])) > max(len(parts[0]), least)
+    return [merge_counts(parts)] if due else parts
+
+
+def counts_of(tokens: pa.Array, seen: Counts) -> np.ndarray:
+    """How often `seen` has each of the `tokens`."""
+    index = pc.index_in(tokens, like(seen.tokens, tokens.type)).fill_null(len(seen))
+    counts: np.ndarray = np.append(seen.counts, 0)[index.to_numpy()]
+    return counts
 
 
 def fit(

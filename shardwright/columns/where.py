@@ -48,11 +48,11 @@ class Condition:
         return present & (listed == (self.operator in ("==", "in")))
 
 
-def make_condition(feature: Feature, operator: str, value: Any) -> Condition:
+def make_condition(feature: Feature, operator: str, value: Any, key: str = "source.where") -> Condition:
     """`feature` is how the column would be read if it were not being compared."""
     values = [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
     if values and feature.type.depth:
-        raise ConfigError(f"source.where: {quote(feature.column)} holds lists, which only compare with null")
+        raise ConfigError(f"{key}: {quote(feature.column)} holds lists, which only compare with null")
     kinds = {literal_type(item).name for item in values}
     name = feature.type.name
     if name == "float32" or (name in ("int64", "decimal") and "float32" in kinds):
@@ -68,7 +68,7 @@ def make_condition(feature: Feature, operator: str, value: Any) -> Condition:
         item for item in values if name == "string" and literal_type(item).name in ("int64", "float32")
     ]
     if name != UNKNOWN:
-        values = [convert_literal(item, feature, "source.where") for item in values]
+        values = [convert_literal(item, feature, key) for item in values]
     return Condition(feature, operator, tuple(values), tuple(float(n) for n in numbers if abs(n) < 2**53))
 
 

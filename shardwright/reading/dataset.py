@@ -1,17 +1,24 @@
 """An open dataset: its splits, and what they share."""
 
+import functools
 import itertools
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shardwright.columns import vocabulary
 from shardwright.reading.schema import Schema, infer_schema
 from shardwright.reading.split import Split
 from shardwright.reading.stream import RecordFile
-from shardwright.schemas.errors import ConfigError, StorageError, quote, suggest
+from shardwright.schemas.errors import ConfigError, StorageError, needing_tensorflow, quote, suggest
 from shardwright.schemas.manifest import TRAIN
 from shardwright.storage.datasets import Published, check_not_pruned
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import tensorflow as tf
+
+    from shardwright.reading.fitted import Fitted
 
 # Up to this many stored bytes, the schema of other writers' files comes from every record.
 _SCAN_ALL_BYTES = 64 * 2**20
@@ -57,7 +64,7 @@ class Dataset(Mapping[str, Split]):
         return feature_spec(self._schema())
 
     def vocabulary(self, name: str) -> list[Any]:
-        """The tokens of "row" or "col" in index order, with None at reserved indices."""
+        """The tokens of "row", "col" or a feature in index order, with None at reserved indices."""
         known = self._vocabularies()
         if name not in known:
             raise ConfigError(
@@ -69,10 +76,48 @@ class Dataset(Mapping[str, Split]):
             check_not_pruned(known[name])
             raise
 
+    def transform(self, frame: Any) -> "pd.DataFrame":
+        """What `to_pandas` would give if the rows of `frame`, a DataFrame or an Arrow table, had been in the source."""
+        return self._fitted.transform(frame)
+
+    def serving_fn(self, features: Sequence[str] | None = None, *, masks: bool = False) -> "tf.Module":
+        """The preprocessing as a function of a dict of tensors, for `tf.saved_model.save` or inside a model.
+
+        Saved, it takes the input `features`, or all of them. With `masks`, `NAME/present` marks what is missing.
+        """
+        with needing_tensorflow("serving_fn"):
+            from shardwright.reading.serving import serving_function
+        return serving_function(self._fitted, features, masks)
+
+    def tft_output(self) -> Any:
+        """A `tft.TFTransformOutput`, on a local copy of the files, since TensorFlow can't open every store."""
+        if not self._fitted.fit.module:
+            raise ConfigError(
+                "this dataset was built without preprocess.module, so tf.Transform left nothing in it"
+            )
+        with needing_tensorflow("tft_output"):
+            import tensorflow_transform as tft
+        assert self._fitted.state.transform is not None
+        output = tft.TFTransformOutput(self._fitted.state.transform.folder)
+        output.copy = self._fitted.state.transform  # The folder lasts as long as this does.
+        return output
+
+    @functools.cached_property
+    def _fitted(self) -> "Fitted":
+        from shardwright.reading.fitted import Fitted
+
+        return Fitted(self._published)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name != "_fitted"}
+
     def _vocabularies(self) -> dict[str, str]:
-        if not (self._published and (sparse := self._published.manifest.interactions)):
-            return {}
-        return {name: self._published.locate(path) for name, path in sparse.vocabularies.items()}
+        published = self._published
+        return (
+            {n: published.locate(path) for n, path in published.manifest.vocabularies.items()}
+            if published
+            else {}
+        )
 
     def _schema(self) -> Schema:
         if self._found is None and self._published:

@@ -13,7 +13,7 @@ from shardwright.reading import access, tables
 from shardwright.reading.schema import Schema
 from shardwright.reading.stream import BLOCK_BYTES, FILES_AT_ONCE, Block, RecordFile
 from shardwright.records.framing import Frames
-from shardwright.schemas.errors import ConfigError, DataError, quote_some
+from shardwright.schemas.errors import ConfigError, DataError, needing_tensorflow, quote_some
 from shardwright.schemas.manifest import Manifest
 from shardwright.schemas.stored import COL_INDEX, ROW_INDEX, VALUE
 from shardwright.storage.files import for_each
@@ -97,7 +97,10 @@ class Split:
         """The matrix of a sparse build, or a row for each row of a table's sparse `feature`."""
         sparse, shape = self._schema.sparse, self._manifest and self._manifest.shape
         if shape and (feature is None or feature in sparse):
-            return tables.to_matrix(*self._table([ROW_INDEX, COL_INDEX, VALUE]).columns, shape=shape)
+            return tables.to_matrix(
+                *self._table([ROW_INDEX, *([feature] if feature else [COL_INDEX, VALUE])]).columns,
+                shape=shape,
+            )
         entry = sparse.get(feature) if feature else next(iter(sparse.values())) if len(sparse) == 1 else None
         if entry is None:
             choices = f"Name one of {quote_some(sparse)}" if sparse else "This dataset has none"
@@ -123,11 +126,9 @@ class Split:
         drop_remainder: bool = False,
     ) -> "tf.data.Dataset":
         """Parsed batches for training. `docs/reading.md` explains the options."""
-        try:
+        with needing_tensorflow("to_tf"):
             from shardwright.reading import to_tf
             from shardwright.reading.tf_parse import Parser
-        except ModuleNotFoundError as error:
-            raise ConfigError(f"to_tf needs {error.name}. Install it with: pip install tensorflow") from None
         parser = Parser(self._schema, features, label, weight, masks)
         shares = to_tf.share(self._parts, self._records, worker)
         rows = sum(self._first_row(part, stop) - self._first_row(part, start) for part, start, stop in shares)

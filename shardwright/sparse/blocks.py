@@ -1,13 +1,10 @@
 """What passes through the shuffle: compressed blocks of entries, one for each bucket of rows."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-
-from shardwright.columns.arrays import numbers_of
-from shardwright.sparse.roles import ROW
 
 # The local runner holds a shuffle in memory, about three times over.
 _OPTIONS = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", 1), use_threads=False)
@@ -21,9 +18,9 @@ class CooBlock(NamedTuple):
 
 
 def to_blocks(
-    entries: pa.RecordBatch, edges: Sequence[int], order: tuple[int, ...]
+    entries: pa.RecordBatch, buckets: np.ndarray, order: tuple[int, ...]
 ) -> Iterator[tuple[int, CooBlock]]:
-    buckets = np.searchsorted(edges, numbers_of(entries[ROW]), "right").astype(np.min_scalar_type(len(edges)))
+    buckets = buckets.astype(np.min_scalar_type(buckets.max(initial=0)))
     entries, sizes = entries.take(np.argsort(buckets, kind="stable")), np.bincount(buckets)
     starts = np.cumsum(sizes) - sizes
     for bucket in np.flatnonzero(sizes).tolist():

@@ -1,5 +1,6 @@
-"""What the first pass of a sparse build learns: the ids and their counts, or a sample of the indices."""
+"""What the first pass of a sparse build learns: each split's ids and their counts, or a sample of the indices."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from shardwright.columns.arrays import numbers_of
 from shardwright.columns.batch import Position
 from shardwright.columns.convert import TypedBatch
-from shardwright.columns.vocabulary import Counts, count_tokens, merge_counts
+from shardwright.columns.vocabulary import Counts, count_tokens, counts_of, merge_counts, merge_when_due
 from shardwright.sparse.roles import COL, ROW
 
 SAMPLE_STEP = 997  # One row index in this many is enough to cut even buckets.
@@ -16,31 +17,42 @@ _MERGE_AT = 1_000_000
 
 @dataclass
 class Census:
-    counts: dict[str, list[Counts]] = field(default_factory=lambda: {ROW: [], COL: []})
+    counts: dict[tuple[str, int], list[Counts]] = field(default_factory=dict)  # By axis and split.
     sampled_rows: list[np.ndarray] = field(default_factory=list)
     batch_rows: dict[Position | None, int] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, batch: TypedBatch, counts_ids: bool) -> "Census":
-        census = cls(batch_rows={batch.position: len(batch.table)})
-        if counts_ids:
-            census.counts = {axis: [count_tokens(batch.table[axis])] for axis in (ROW, COL)}
-        elif ROW in batch.table.schema.names:
-            census.sampled_rows = [numbers_of(batch.table[ROW])[::SAMPLE_STEP].copy()]
+    def of(cls, batch: TypedBatch, indexed: bool, splits: int) -> "Census":
+        """Ids that are `indexed` already are counted only to compare the splits."""
+        census, table = cls(batch_rows={batch.position: len(batch.table)}), batch.table
+        if ROW not in table.schema.names:
+            return census
+        if indexed:
+            census.sampled_rows = [numbers_of(table[ROW])[::SAMPLE_STEP].copy()]
+        for split in range(0 if indexed and splits == 1 else splits):
+            for axis in (ROW, COL):
+                ids = table[axis] if splits == 1 else table[axis].filter(batch.splits == split)
+                census.counts[axis, split] = [count_tokens(ids)]
         return census
 
     def add(self, other: "Census") -> "Census":
         self.sampled_rows += other.sampled_rows
         self.batch_rows |= other.batch_rows
-        for axis, parts in self.counts.items():
-            parts += other.counts[axis]
-            # Merging only once the parts outgrow what was merged before keeps the total cost linear.
-            if parts and sum(map(len, parts[1:])) > max(len(parts[0]), _MERGE_AT):
-                self.counts[axis] = [merge_counts(parts)]
+        for key, parts in other.counts.items():
+            self.counts[key] = merge_when_due(self.counts.get(key, []) + parts, _MERGE_AT)
         return self
 
     def compact(self) -> "Census":
         self.counts = {
-            axis: [merge_counts(parts)] if parts[1:] else parts for axis, parts in self.counts.items()
+            key: [merge_counts(parts)] if parts[1:] else parts for key, parts in self.counts.items()
         }
         return self
+
+    def ids(self, axis: str, splits: Iterable[int]) -> Counts:
+        parts = [part for split in splits for part in self.counts[axis, split]]
+        return merge_counts(parts) if parts[1:] else parts[0]
+
+    def unseen(self, axis: str, splits: Iterable[int]) -> Counts:
+        """The ids that those splits have and the first one lacks."""
+        held_out = self.ids(axis, splits)
+        return held_out.take(np.flatnonzero(counts_of(held_out.tokens, self.ids(axis, [0])) == 0))

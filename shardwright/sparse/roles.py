@@ -16,6 +16,8 @@ from shardwright.schemas.types import Feature
 # Converted batches name their columns as the records will. ROW and COL hold ids until they are indexed.
 ROW, COL = ROW_INDEX, COL_INDEX
 ROLES = {"row": ROW, "col": COL, "value": VALUE, "time": TIME}
+SPLIT = "\0split"  # Beside them, in the shuffle.
+HISTORY = "history/"
 MATRIX_FORMATS = ("mtx", "npz", "libsvm")  # Their sources have the columns row, col and value.
 
 _VOCABULARY_OPTIONS = {"min_row_count", "min_col_count", "max_cols", "reserve", "vocabulary_from"}

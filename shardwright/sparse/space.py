@@ -39,24 +39,42 @@ class Vocabularies:
     # until the records are laid out, they have indices past the vocabulary's end.
     searched: dict[str, Counts]
     reserved: int
+    row_lines: np.ndarray  # For each searched row, in all splits.
 
 
-def fit_vocabularies(census: Census, options: Interactions, known: Mapping[str, Counts]) -> Vocabularies:
+def fit_vocabularies(
+    census: Census, options: Interactions, known: Mapping[str, Counts], training: range, held_out: range
+) -> Vocabularies:
+    """The `training` splits alone decide the counts, and the indices of the ids that they have."""
     reserved = known[ROW].tokens.null_count if known else RESERVED * bool(options.reserve)
     frozen = options.freeze and bool(known)
-    (seen_rows,), (seen_cols,) = census.compact().counts.values()
-    rows, other_rows = vocabulary.fit(
-        seen_rows, known.get(ROW), reserved, options.min_row_count, 0 if frozen else None
-    )
-    cols, other_cols = vocabulary.fit(
-        seen_cols, known.get(COL), reserved, options.min_col_count, 0 if frozen else options.max_cols
-    )
+    most_rows, most_cols = (0, 0) if frozen else (None, options.max_cols)
+    seen_rows, seen_cols = census.ids(ROW, training), census.ids(COL, training)
+    rows, other_rows = vocabulary.fit(seen_rows, known.get(ROW), reserved, options.min_row_count, most_rows)
+    cols, other_cols = vocabulary.fit(seen_cols, known.get(COL), reserved, options.min_col_count, most_cols)
+    unseen_rows = [other_rows.take(np.flatnonzero(other_rows.counts >= options.min_row_count))]
+    if held_out:  # When whole rows are held out, none of them has a training line to be judged by.
+        new = census.unseen(ROW, held_out)
+        rows, left = _extended(rows, new.tokens.filter(new.counts >= options.min_row_count), most_rows)
+        unseen_rows.append(left)
+    if held_out and options.min_col_count == 1 and not reserved:
+        cols = _extended(cols, census.unseen(COL, held_out).tokens, most_cols)[0]
     searched_rows = rows
     if reserved:
-        unseen_rows = other_rows.take(np.flatnonzero(other_rows.counts >= options.min_row_count))
-        searched_rows = vocabulary.concatenate([rows, unseen_rows])
-        rows.counts[UNSEEN], cols.counts[UNSEEN] = unseen_rows.counts.sum(), other_cols.counts.sum()
-    return Vocabularies({ROW: rows, COL: cols}, {ROW: searched_rows, COL: cols}, reserved)
+        searched_rows = vocabulary.concatenate([rows, *unseen_rows])
+        rows.counts[UNSEEN], cols.counts[UNSEEN] = unseen_rows[0].counts.sum(), other_cols.counts.sum()
+    lines = searched_rows.counts
+    if held_out:
+        lines = vocabulary.counts_of(searched_rows.tokens, census.ids(ROW, [*training, *held_out]))
+    return Vocabularies({ROW: rows, COL: cols}, {ROW: searched_rows, COL: cols}, reserved, lines)
+
+
+def _extended(fitted: Counts, tokens: pa.Array, most: int | None) -> tuple[Counts, Counts]:
+    """With the `tokens` at its end, by id and counted as 0. Also gives those that found no room."""
+    uncounted = Counts(tokens, np.zeros(len(tokens), np.int64))
+    extended, left = vocabulary.fit(uncounted, fitted, fitted.tokens.null_count, 0, most)
+    extended.counts[: len(fitted)] = fitted.counts
+    return extended, left
 
 
 def edges_from_counts(counts: np.ndarray) -> tuple[int, ...]:
@@ -75,8 +93,13 @@ def first_rows(census: Census) -> dict[Position | None, int]:
     return dict(zip(positions, starts.tolist(), strict=False))
 
 
-def to_indices(table: pa.RecordBatch, space: Space, lookups: Mapping[str, Lookup]) -> pa.RecordBatch:
-    """`table` with indices for its ids, less the entries that have no place in the matrix."""
+def to_indices(
+    table: pa.RecordBatch, space: Space, lookups: Mapping[str, Lookup], whole_rows: bool
+) -> pa.RecordBatch:
+    """`table` with indices for its ids, less the entries that have no place in the matrix.
+
+    With `whole_rows`, an entry whose column has none stays for now, with the index ABSENT.
+    """
     rows, cols = (
         lookups[axis].find(table[axis]) if lookups else numbers_of(table[axis]) for axis in (ROW, COL)
     )
@@ -86,5 +109,5 @@ def to_indices(table: pa.RecordBatch, space: Space, lookups: Mapping[str, Lookup
     for axis, indices in ((ROW, rows), (COL, cols)):
         indices = indices.astype(np.int32) if narrow else indices
         table = table.set_column(table.schema.get_field_index(axis), axis, pa.array(indices))
-    keep = (rows != ABSENT) & (cols != ABSENT)
+    keep = (rows != ABSENT) & (whole_rows | (cols != ABSENT))
     return table if keep.all() else table.filter(keep)
