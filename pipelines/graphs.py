@@ -41,7 +41,7 @@ class _Rows(NamedTuple):
         self.tally | "SaveResult" >> beam.Map(_save, folder, *result, **self.others)
 
 
-def _save(source: Tally, folder: BuildFolder, *result: Any, **others: Tally) -> None:
+def _save(source: Tally, folder: BuildFolder, *result: Any, **others: Any) -> None:
     folder.save_result(Tallies(source, others.get("laid_out", source), others.get("made", Tally())), result)
 
 

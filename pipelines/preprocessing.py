@@ -1,5 +1,6 @@
 """Gets a build's preprocessing fitted: on its training split, or by taking another dataset's fit."""
 
+import importlib
 import itertools
 import re
 from collections.abc import Iterator, Mapping
@@ -14,12 +15,12 @@ from shardwright.pipelines.passes import Job
 from shardwright.pipelines.plan import Plan
 from shardwright.pipelines.recipe import Recipe
 from shardwright.schemas.config import PREVIOUS
-from shardwright.schemas.errors import ConfigError, quote, quote_some
+from shardwright.schemas.errors import ConfigError, needing_tensorflow, quote, quote_some
 from shardwright.schemas.manifest import FittedColumn, FittedStep
 from shardwright.sparse.roles import HISTORY
 from shardwright.storage import files
 from shardwright.storage.datasets import Published
-from shardwright.transforms.user_module import UserModule, require_extra
+from shardwright.transforms.user_module import UserModule
 
 _REFIT = f"Make them agree or, to fit anew, run once with --set {FIT_FROM}=null"
 
@@ -35,10 +36,12 @@ def fit(job: Job, plan: Plan, inputs: Inputs, recipe: Recipe) -> tuple[Plan, Rec
     recipe = replace(recipe, preprocessor=wanted.preprocessor, module=module)
     if theirs and theirs.manifest.preprocess:
         recipe = _with_history(_reuse(job.folder, recipe, theirs), plan)
+        if recipe.preprocessor.module:
+            _load_tensorflow(job)
         job.tell(_absence_notes(recipe, plan))
         return plan, recipe, theirs.manifest.preprocess.fitted_on
     if module:
-        require_extra()
+        _load_tensorflow(job)
         module.function()  # A mistake in it shows before any pass.
     known = dict(_known_vocabularies(wanted, inputs))
     while waiting := {n: c for n, c in recipe.preprocessor.columns.items() if next_to_fit(c) is not None}:
@@ -52,6 +55,11 @@ def fit(job: Job, plan: Plan, inputs: Inputs, recipe: Recipe) -> tuple[Plan, Rec
 
         plan, recipe = analyze_module(job, plan, recipe)
     return plan, recipe, job.folder.id
+
+
+def _load_tensorflow(job: Job) -> None:
+    with needing_tensorflow("preprocess.module"), job.reporter.loading_tensorflow():
+        importlib.import_module("tensorflow_transform.beam")
 
 
 def _known_vocabularies(wanted: chains.Chains, inputs: Inputs) -> Iterator[tuple[str, str]]:
@@ -121,7 +129,6 @@ def _reuse(folder: BuildFolder, recipe: Recipe, theirs: Published) -> Recipe:
         columns[name] = fit.columns[name].model_copy(update={"steps": steps})
     module = fit.module if whole or recipe.module else None
     if module:
-        require_extra()
         module = module.model_copy(
             update={"files": {copied(path): crc for path, crc in module.files.items()}}
         )

@@ -1,5 +1,6 @@
 """How a build says what it is doing."""
 
+import contextlib
 import logging
 
 _LOGGER = logging.getLogger("shardwright")
@@ -14,6 +15,9 @@ class Reporter:
     def inform(self, text: str) -> None:
         """Something that is no warning."""
         _LOGGER.info("%s", text)
+
+    def loading_tensorflow(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
 
     def start_pass(self, source_bytes: int, purpose: str) -> None:
         """The input is about to be read from its start. `purpose` follows "reading 5 MB" in a sentence."""

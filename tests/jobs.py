@@ -25,6 +25,22 @@ JOBS = {
         _TABLE,
         {**_CHECKED, "output": {"num_shards": 3, "rows_per_record": 7, "compression": "gzip"}},
     ),
+    "preprocessed": (
+        _RATINGS,
+        {
+            "splits": {"fractions": {"train": 0.7, "test": 0.3}, "key": "user"},
+            "preprocess": {"columns": {"rating": ["log1p", "z_score"], "item": "vocabulary"}},
+            "output": {"shuffle": True, "shard_size_mb": 0.05},
+        },
+    ),
+    "held_out": (
+        _RATINGS,
+        {
+            **_interactions("rows")[1],
+            "splits": {"leave_last": {"test": 1}, "history": True},
+            "output": {"shuffle": True},
+        },
+    ),
     **{layout: _interactions(layout) for layout in ("rows", "entries", "sparse_example", "sequences")},
 }
 

@@ -64,7 +64,7 @@ def on_azure(cluster, account, container, monkeypatch):
     return config
 
 
-@pytest.mark.parametrize("job", ["table", "rows"])
+@pytest.mark.parametrize("job", ["table", "rows", "preprocessed"])
 def test_the_shards_equal_the_local_builds(on_azure, container, job):
     text, sections = JOBS[job]
     remote, local = sw.build(on_azure(text, sections)), sw.build(config_for(text, **sections))

@@ -64,7 +64,7 @@ class HoldOutLast(beam.PTransform):
             batches
             | "Deal" >> beam.FlatMap(_deal, self._buckets)
             | "GroupByRow" >> beam.GroupByKey()
-            | "Split" >> beam.MapTuple(_hold_out, self._counts).with_output_types(TypedBatch)
+            | "Split" >> beam.Map(_hold_out, self._counts).with_output_types(TypedBatch)
         )
 
 
@@ -73,8 +73,8 @@ def _deal(batch: TypedBatch, buckets: int) -> Iterator[tuple[int, Any]]:
     yield from to_blocks(lines, hash_buckets(lines[ROW], buckets), batch.position or ())
 
 
-def _hold_out(bucket: int, blocks: Iterable[Any], counts: Sequence[int]) -> TypedBatch:
-    lines = from_blocks(blocks)
+def _hold_out(group: tuple[int, Iterable[Any]], counts: Sequence[int]) -> TypedBatch:
+    bucket, lines = group[0], from_blocks(group[1])
     origin = Origin.counting("", 1, len(lines))
     return TypedBatch(lines, (), origin, Position(bucket, 0), hold_out(lines, counts))
 

@@ -30,7 +30,7 @@ class FitSteps(beam.PTransform):
             batches
             | "Observe" >> beam.FlatMap(self._fitter.observe).with_output_types(tuple[str, Any])
             | "Merge" >> beam.CombinePerKey(_Merge())
-            | "Conclude" >> beam.FlatMapTuple(_conclude, self._fitter, Monitor.of(batches.pipeline))
+            | "Conclude" >> beam.FlatMap(_conclude, self._fitter, Monitor.of(batches.pipeline))
         )
 
 
@@ -51,7 +51,8 @@ class _Merge(beam.CombineFn):
         return seen
 
 
-def _conclude(name: str, seen: Any, fitter: Fitter, monitor: Monitor) -> Iterator[tuple[str, FittedStep]]:
+def _conclude(merged: tuple[str, Any], fitter: Fitter, monitor: Monitor) -> Iterator[tuple[str, FittedStep]]:
+    name, seen = merged
     with monitor.catching():
         if not monitor.discarding:
             yield name, fitter.conclude(name, seen)

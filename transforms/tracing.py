@@ -6,7 +6,6 @@ from typing import Any
 
 import tensorflow as tf
 import tensorflow_transform as tft
-from tensorflow.python.autograph.core.ag_ctx import ControlStatusCtx, Status
 
 from shardwright.schemas.errors import ConfigError, quote, suggest
 from shardwright.schemas.manifest import TensorEntry
@@ -22,13 +21,12 @@ class TracedFunction:
     outputs: dict[str, TensorEntry] = field(default_factory=dict)
     lines: dict[str, int] = field(default_factory=dict)
 
-    @tf.autograph.experimental.do_not_convert
     def call(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        function = tf.autograph.experimental.do_not_convert(self.module.function)()
+        function = self.module.function()
         given = _Inputs({name: _with_width(inputs[name], entry) for name, entry in self.inputs.items()})
         sources = {part.op: name for name in inputs for part in tf.nest.flatten(inputs[name], True)}
         with self.module.tracing():
-            returned = _converted(function)(given)
+            returned = function(given)
         if not (isinstance(returned, Mapping) and returned):
             got = "an empty one" if isinstance(returned, Mapping) else type(returned).__name__
             raise self._error(f"must return a dict of names and tensors, got {got}")
@@ -102,11 +100,6 @@ class TracedFunction:
 class _Inputs(dict[str, Any]):
     def __missing__(self, name: Any) -> Any:
         raise LookupError(f"there is no feature {quote(name)}. {suggest(str(name), self)}")
-
-
-def _converted(function: Any) -> Any:
-    """With AutoGraph, as tf.Transform would have called it."""
-    return tf.__internal__.autograph.tf_convert(function, ControlStatusCtx(Status.ENABLED))
 
 
 def _with_width(tensor: Any, entry: TensorEntry) -> Any:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from shardwright.schemas.errors import ConfigError, DataError, ShardwrightError, needing_tensorflow, printable
+from shardwright.schemas.errors import ConfigError, DataError, ShardwrightError, printable
 from shardwright.schemas.locations import without_secrets
 from shardwright.storage.files import shown
 
@@ -56,9 +56,6 @@ class UserModule:
                 [error.lineno] if isinstance(error, SyntaxError) and error.filename == self.location else []
             )
             cause = f"{type(error).__name__}: {text}"
-            if rewritten := getattr(error, "ag_error_metadata", None):  # AutoGraph runs a copy of the code.
-                numbers += [f.lineno for f in rewritten.translated_stack[::-1] if f.filename == self.location]
-                cause = rewritten.cause_message
             advice = f". {_GAPS}" if "SparseTensor" in cause else ""
             raise ConfigError(self.describe(numbers[-1] if numbers else None, cause) + advice) from error
 
@@ -71,11 +68,6 @@ class UserModule:
         return printable(
             f"{shown(self.location)}:{line}: `{code[0].decode(errors='replace').strip()}`: {cause}"
         )
-
-
-def require_extra() -> None:
-    with needing_tensorflow("preprocess.module"):
-        importlib.import_module("tensorflow_transform.beam")
 
 
 @contextlib.contextmanager
@@ -99,7 +91,7 @@ def explained(module: UserModule | None) -> Iterator[None]:
 def _imported(location: str, source: bytes) -> types.ModuleType:
     module = types.ModuleType(f"preprocessing_{hashlib.sha256(source).hexdigest()[:16]}")
     code = compile(source, location, "exec", dont_inherit=True)
-    # AutoGraph reads a function's source back, and a worker doesn't have the file.
+    # TensorFlow may read a function's source back, and a worker doesn't have the file.
     linecache.cache[location] = (
         len(source),
         None,

@@ -1,6 +1,8 @@
 """Progress on standard error: a live line in a terminal, plain lines in a log."""
 
 import contextlib
+import logging
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -19,6 +21,21 @@ class _Log(Reporter):
 
     def note(self, text: str) -> None:
         log.write("note", text)
+
+    @contextlib.contextmanager
+    def loading_tensorflow(self) -> Iterator[None]:
+        """Its C++ prints banners before it reads any setting."""
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+        original = os.dup(2)
+        try:
+            with open(os.devnull, "w") as nowhere:
+                os.dup2(nowhere.fileno(), 2)
+            yield
+        finally:
+            os.dup2(original, 2)
+            os.close(original)
+        for name in ("tensorflow", "absl"):
+            logging.getLogger(name).setLevel(logging.ERROR)
 
     def start_pass(self, source_bytes: int, purpose: str) -> None:
         self._total, self._started = source_bytes, time.monotonic()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from shardwright.pipelines.changes import describe
 from shardwright.schemas.errors import printable
-from shardwright.schemas.manifest import FeatureEntry, Manifest
+from shardwright.schemas.manifest import FeatureEntry, FittedStep, Manifest, Unseen
 from shardwright.storage import files
 
 if TYPE_CHECKING:
@@ -73,10 +73,18 @@ def build_text(result: "BuildResult", seconds: float) -> str:
         path, "current" if files.is_local(result.path) and result.published else f"builds/{manifest.build}"
     )
     for name, split in manifest.splits.items():
-        details = [counted(len(split.shards), "shard"), size_text(sum(shard.bytes for shard in split.shards))]
+        details = [counted(split.rows, "row")] if len(manifest.splits) > 1 else []
+        details += [
+            counted(len(split.shards), "shard"),
+            size_text(sum(shard.bytes for shard in split.shards)),
+        ]
         details += [manifest.compression] if manifest.compression != "none" else []
         details += [counted(split.records, "record")] if manifest.rows_per_record > 1 else []
         lines.append((name, f"{', '.join(details)}: {current}/data/{name}/*"))
+        if split.unseen and (unseen := _unseen(split.unseen)):
+            lines.append(("", unseen))
+    if manifest.preprocess and manifest.preprocess.fitted_on != manifest.build:
+        lines.append(("fit", f"from the build {printable(manifest.preprocess.fitted_on)}"))
     if rows.rejected:
         lines.append(("rejected", f"{current}/rejected/*"))
     if manifest.changes:
@@ -84,9 +92,30 @@ def build_text(result: "BuildResult", seconds: float) -> str:
     if not result.published:
         lines.append(("publish", f"not done. To do it: shardwright rollback {path} {manifest.build}"))
     body = [f"  {label:<9} {text}" for label, text in lines] + _features(
-        manifest.features, sum(split.rows for split in manifest.splits.values()), _MOST_FEATURES
+        manifest.features,
+        sum(split.rows for split in manifest.splits.values()),
+        _MOST_FEATURES,
+        steps_of(manifest),
     )
     return "\n".join([f"Built {path} in {seconds:.1f} s", *body])
+
+
+def _unseen(found: Unseen) -> str:
+    parts = [counted(found.row_ids, "row id")] if found.row_ids else []
+    parts += (
+        [f"{counted(found.col_ids, 'column id')} on {counted(found.lines, 'line')}"] if found.col_ids else []
+    )
+    return f"not in train: {', '.join(parts)}" if parts else ""
+
+
+def steps_of(manifest: Manifest) -> dict[str, str]:
+    """How each feature was preprocessed, if by built-in steps alone."""
+
+    def text(step: FittedStep) -> str:
+        return f"vocabulary of {(step.fitted or {})['size']:,}" if step.vocabulary else printable(step.name)
+
+    columns = manifest.preprocess.columns if manifest.preprocess and not manifest.preprocess.module else {}
+    return {name: " > ".join(map(text, column.steps)) for name, column in columns.items()}
 
 
 def matrix_lines(manifest: Manifest) -> list[tuple[str, str]]:
@@ -124,7 +153,7 @@ def trial_text(trial: "Trial") -> str:
             "The config is valid, and a sample converts. Nothing was written.",
             f"  source    {source}",
             f"  sample    {counted(tally.read, 'row')}: {tally.filtered:,} filtered, {tally.rejected:,} rejected",
-            *_features(trial.features, tally.written, len(trial.features)),
+            *_features(trial.features, tally.written, len(trial.features), {}),
         ]
     )
 
@@ -140,15 +169,18 @@ def _source(format_: str, settings: Mapping[str, Any], sizes: Sequence[int]) -> 
     )
 
 
-def _features(features: Mapping[str, FeatureEntry], rows: int, most: int) -> list[str]:
+def _features(
+    features: Mapping[str, FeatureEntry], rows: int, most: int, steps: Mapping[str, str]
+) -> list[str]:
     shown = [(printable(name), str(entry.value_type), entry) for name, entry in list(features.items())[:most]]
     name_width = min(max((len(name) for name, _, _ in shown), default=0), 40)
     type_width = max((len(type_) for _, type_, _ in shown), default=0)
     lines = []
     for name, type_, entry in shown:
-        gaps = [
+        gaps = [steps[name]] if name in steps else []
+        gaps += [
             f"{count:,} {what} ({count / rows:.1%})"
-            for what in ("missing", "defaulted")
+            for what in ("missing", "defaulted", "unseen")
             if (count := entry.statistics.get(what))
         ]
         lines.append(f"{name:<{name_width}}  {type_:<{type_width}}  {', '.join(gaps)}".rstrip())

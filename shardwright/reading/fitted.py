@@ -72,7 +72,10 @@ class Fitted:
                 raise DataError(str(bad[0]))
             found.append(_as_read(*self.preprocessor.apply(typed, self.state)))
             first += len(batch)
-        result = tables.to_frame(pa.concat_tables(found, promote_options="permissive"))
+        joined = pa.concat_tables(found, promote_options="permissive")
+        result = tables.to_frame(
+            joined.select([n for n in self.manifest.features if n in joined.schema.names])
+        )
         return result.set_axis(frame.index) if hasattr(frame, "index") else result
 
     def _conversion(self, schema: pa.Schema) -> Conversion:

@@ -70,7 +70,7 @@ class _Operations:
                 specs[name] = tf.RaggedTensorSpec([None] * (type_.depth + 1), dtype)
                 continue
             specs[name] = tf.TensorSpec([None, *(type_.shape or ())], dtype, name)
-            if self._masks and not self._inputs[name].required:
+            if self._masks and self._inputs[name].optional:
                 specs[name + PRESENT] = tf.TensorSpec([None], tf.bool, name + PRESENT)
         return specs
 
