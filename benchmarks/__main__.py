@@ -1,20 +1,33 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import interactions, reading, tables
+from benchmarks import azure, interactions, reading, tables, training
+
+OTHERS = ("interactions", "preprocessing", "shuffle", "reading", "azure")
 
 parser = argparse.ArgumentParser(prog="./run.sh bench", description="Shardwright beside its peers.")
-parser.add_argument("--only", choices=["tables", "interactions", "reading"], help="run one benchmark")
+parser.add_argument("--only", nargs="+", choices=[*tables.WORKS, *OTHERS], help="run these benchmarks")
 parser.add_argument("--lines", type=int, default=10_000_000, help="interactions (default: 10M)")
-parser.add_argument("--rows", type=int, default=5_000_000, help="rows of the click log (default: 5M)")
+parser.add_argument(
+    "--rows", type=int, default=5_000_000, help="of the click log; the others scale with it (default: 5M)"
+)
 parser.add_argument("--repeats", type=int, default=3, help="runs of each fast program (default: 3)")
-parser.add_argument("--folder", type=Path, default=Path("out/benchmarks"), help="for data and output (5 GB)")
+parser.add_argument("--folder", type=Path, default=Path("out/benchmarks"), help="for data and output (15 GB)")
+parser.add_argument(
+    "--chart", type=Path, help="draw the README's chart, from `csv` and `rows`, to this SVG file"
+)
 arguments = parser.parse_args()
 
-arguments.folder.mkdir(parents=True, exist_ok=True)
-if arguments.only in (None, "tables"):
-    tables.run(arguments.folder.resolve(), arguments.rows, arguments.repeats)
-if arguments.only in (None, "interactions"):
-    interactions.run(arguments.folder.resolve(), arguments.lines, arguments.repeats)
-if arguments.only in (None, "reading"):
-    reading.run(arguments.folder.resolve(), arguments.rows, arguments.repeats)
+folder, rows, repeats = arguments.folder.resolve(), arguments.rows, arguments.repeats
+chosen = arguments.only or [*tables.WORKS, *OTHERS]
+folder.mkdir(parents=True, exist_ok=True)
+tables.run(folder, rows, repeats, [work for work in tables.WORKS if work in chosen], arguments.chart)
+for name, run, size in (
+    ("interactions", interactions.run, arguments.lines),
+    ("preprocessing", training.preprocessing, rows // 5),
+    ("shuffle", training.shuffle, rows),
+    ("reading", reading.run, rows // 5),
+    ("azure", azure.run, rows * 14 // 25),
+):
+    if name in chosen:
+        run(folder, size, repeats)

@@ -53,6 +53,18 @@ def print_table(results: Sequence[tuple[str, int, Measured]], against: str = "Sh
         print(f"| {name} | {rows:,} | {cells} | {result.peak_bytes / 1e9:.2f} GB |")
 
 
+def combined(runs: Sequence[Measured]) -> Measured:
+    """Of single runs that took turns with other programs, so that a drift in speed falls on all alike."""
+    times = [run.seconds for run in runs]
+    return Measured(statistics.median(times), min(times), max(times), max(run.peak_bytes for run in runs))
+
+
+def input_file(folder: Path, name: str) -> Path:
+    if not (folder / name).exists():
+        in_own_process("benchmarks.workloads", "write", folder / name)
+    return folder / name
+
+
 def in_own_process(module: str, function: str, *arguments: object) -> str:
     """Keeps this process small. A child's peak memory starts from that of its parent."""
     code = f"from pathlib import *; import {module} as m; print(m.{function}(*{arguments!r}))"

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from benchmarks.peers import Range, line_ranges, read_range
+from benchmarks.peers import Range, ranges, read_range
 
 USERS, ITEMS = 100_000, 60_000
 _LINES_AT_A_TIME = 1_000_000
@@ -84,7 +84,7 @@ def _row_wise(path: str, folder: str) -> None:
     from apache_beam.options.pipeline_options import PipelineOptions
 
     with beam.Pipeline("FnApiRunner", PipelineOptions([])) as pipeline:
-        users = pipeline | beam.Create(line_ranges(path)) | beam.FlatMap(_lines) | beam.GroupByKey()
+        users = pipeline | beam.Create(ranges(path)) | beam.FlatMap(_lines) | beam.GroupByKey()
         users | beam.MapTuple(_user_record) | beam.io.WriteToTFRecord(f"{folder}/part")
 
 

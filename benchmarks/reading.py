@@ -1,19 +1,21 @@
 """Reading the click log back. `python -m benchmarks.reading NAME DATASET` times one reader, after its imports."""
 
 import glob
+import os
 import shutil
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks.click_log import INTEGERS, STRINGS
-from benchmarks.measure import Measured, in_own_process, measure, print_table
+from benchmarks.measure import Measured, combined, input_file, measure, print_table
+from benchmarks.workloads import INTEGERS, STRINGS
 
-_BATCH, _LOOKUPS = 1024, 1000
+_BATCH, _LOOKUPS, _DOWNLOADS = 1024, 1000, 4
 
 
 def _hand_tuned(dataset: str) -> Any:
@@ -39,32 +41,44 @@ def _lookups(dataset: str) -> Any:
     return (split[index] for index in np.random.default_rng(0).integers(0, len(split), _LOOKUPS))
 
 
+def _download(dataset: str) -> Any:
+    """By Azure's own client, several blobs at once, parsing nothing."""
+    from azure.storage.blob import ContainerClient
+
+    container = ContainerClient.from_connection_string(
+        os.environ["AZURE_STORAGE_CONNECTION_STRING"], dataset.split("/")[2]
+    )
+    names = [name for name in container.list_blob_names() if "/data/" in name]
+    with ThreadPoolExecutor(_DOWNLOADS) as pool:
+        yield from pool.map(lambda name: sum(map(len, container.download_blob(name).chunks())), names)
+
+
 READERS: dict[str, Callable[[str], Any]] = {
     "hand-tuned tf.data": _hand_tuned,
     "to_tf": lambda dataset: _split(dataset).to_tf(_BATCH),
     "iter_batches": lambda dataset: _split(dataset).iter_batches(),
     "split[i]": _lookups,
+    "download": _download,
 }
 
 
+def take_turns(folder: Path, readers: Mapping[str, tuple[str, object]], repeats: int) -> dict[str, Measured]:
+    """For each label, a reader and its dataset."""
+    runs: dict[str, list[Measured]] = {label: [] for label in readers}
+    for label in [*readers] * repeats:
+        whole = measure(["benchmarks.reading", *readers[label], folder / "seconds"], folder / "unused", 1)
+        runs[label].append(whole._replace(seconds=float((folder / "seconds").read_text())))
+    return {label: combined(each) for label, each in runs.items()}
+
+
 def run(folder: Path, rows: int, repeats: int) -> None:
-    dataset, seconds = folder / "output", folder / "seconds"
-    results = []
-    for count, names in ((rows, list(READERS)), (rows // 10, ["iter_batches", "split[i]"])):
-        log = folder / f"clicks-{count}.csv"
-        if not log.exists():
-            in_own_process("benchmarks.click_log", "write", log, count)
-        measure(["shardwright", "convert", log, "-o", dataset], dataset, 1)
-        times: dict[str, list[float]] = {name: [] for name in names}
-        peaks = {}
-        for name in names * repeats:
-            peaks[name] = measure(
-                ["benchmarks.reading", name, dataset, seconds], folder / "unused", 1
-            ).peak_bytes
-            times[name].append(float(seconds.read_text()))
-        results += [
-            (n, count, Measured(float(np.median(t)), min(t), max(t), peaks[n])) for n, t in times.items()
-        ]
+    dataset, results = folder / "output", []
+    for count, names in ((rows, list(READERS)[:4]), (rows // 10, ["iter_batches", "split[i]"])):
+        measure(
+            ["shardwright", "convert", input_file(folder, f"clicks-{count}.csv"), "-o", dataset], dataset, 1
+        )
+        found = take_turns(folder, {name: (name, dataset) for name in names}, repeats)
+        results += [(name, count, result) for name, result in found.items()]
     shutil.rmtree(dataset)
     print(f"\nReading the click log: one pass, or {_LOOKUPS:,} random rows\n")
     print_table(results, against="hand-tuned tf.data")
