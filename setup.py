@@ -67,6 +67,7 @@ setup(
         "dev": [
             "import-linter",
             "flask-cors",  # For the server of moto, whose own extra brings every AWS service.
+            "jsonschema",
             "moto[s3]",
             "mypy",
             "pytest",

@@ -23,7 +23,7 @@ def run(folder: Path, rows: int, repeats: int, works: list[str], chart: Path | N
         "rows": ("Click log, row by row", f"clicks-{rows // 10}.csv", list(_PEERS)[1:]),
         "start": ("Start-up", "clicks-1000.csv", []),
     }
-    rates = {}
+    rates: dict[str, float] = {}
     for work in works:
         title, name, others = plans[work]
         source, count = input_file(folder, name), int(Path(name).stem.partition("-")[2])

@@ -9,11 +9,23 @@ from dataclasses import dataclass
 
 from shardwright.schemas.config import Config, Runner
 from shardwright.schemas.credentials import Credentials
-from shardwright.schemas.errors import ConfigError
+from shardwright.schemas.errors import ConfigError, quote, suggest
 from shardwright.schemas.locations import without_secrets
 from shardwright.storage import azure_urls, files, logins
 
 _LOCAL_RUNNERS = ("direct", "fnapi")
+_NAMES = (
+    "Direct",
+    "FnApi",
+    "Flink",
+    "Dataflow",
+    "Spark",
+    "Prism",
+    "Portable",
+    "BundleBasedDirect",
+    "SwitchingDirect",
+)
+_ENGINES = {name.lower(): f"{name}Runner" for name in _NAMES}  # Any other needs its module's name too.
 _KEYS = (
     *("runner", "environment_type", "flink_master", "spark_master_url", "job_endpoint", "dry_run"),
     *(
@@ -117,6 +129,10 @@ class Placement:
 def check_runner(config: Config, flags: Sequence[str]) -> None:
     """Fails now for what would fail on a worker, minutes into the job."""
     placement = Placement.of(config.runner, flags)
+    if placement.engine not in _ENGINES and "." not in placement.name:
+        raise ConfigError(
+            f"unknown runner {quote(placement.name)}. {suggest(placement.name, _ENGINES.values())}"
+        )
     if placement.engine == "dataflow":
         _check_dataflow(placement)
     if placement.in_process:

@@ -73,19 +73,33 @@ _Paths = Annotated[
 
 class Source(Section):
     path: _Paths
+    """A file, folder, glob or [URL](azure.md), a list of them, or a map of [split](splits.md) names to either."""
     format: Format | None = None
+    """`csv`, `jsonl`, `parquet`, `avro`, `libsvm`, `mtx`, `npz` or `tfrecord`. Default: detected."""
     delimiter: Annotated[str, AfterValidator(_usable_delimiter)] | None = None
+    """Any text without quotes. A trailing space, as in `", "`, skips the spaces after it. Default: detected."""
     header: bool | None = None
+    """Whether the first row holds the column names. Default: detected."""
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
+    """Any encoding that Python knows. Default: detected."""
     line_end: Literal["lf", "crlf", "cr"] | None = None
+    """`lf`, `crlf` or `cr`. The first two each accept the other. Default: detected."""
     decimal: Literal[".", ","] | None = None
+    """`"."` or `","`. The other one then separates thousands. Default: detected."""
     skip_rows: pydantic.NonNegativeInt | None = None
+    """Lines above the header or the data. Default: detected."""
     columns: Annotated[list[Name], Field(min_length=1)] | None = None
+    """Names for the columns. With `header: true` they replace those in the file. Default: from the header."""
     null_values: Annotated[list[str], BeforeValidator(as_list)] = []
+    """More ways to write "missing". They hold in every column, strings included."""
     where: list[Condition] = []
+    """A list of `[column, operator, value]`. A row must pass them all."""
     index_base: Annotated[int, Field(ge=0, le=1)] | None = None
+    """For LIBSVM: whether its indices start at 0 or at 1. Default: detected."""
     partitions: Partitions | None = None
+    """A [window of dated folders](scheduling.md#a-window-of-days)."""
     credentials: Credentials | None = None
+    """How to [log in to Azure](azure.md#credentials). Default: from the environment."""
 
     @property
     def patterns(self) -> list[str]:
@@ -106,19 +120,33 @@ class Source(Section):
 
 class FeatureSpec(Section):
     type: Literal[TypeName, "infer", "drop"] = "infer"
+    """One of the [types](types.md), `infer` or `drop`."""
     column: Name | Annotated[list[Name], Field(min_length=1)] | None = Field(None, alias="from")
+    """The source column. `"*"` then leaves that column out. Default: the feature's name."""
     required: bool = False
+    """A missing value is a bad row."""
     default: Any = None
+    """Fills a missing value. For a `shape`, one value fills every place."""
     is_list: bool = Field(False, alias="list")
+    """Each cell is a list of any length. Default: from the source. Default: from the source."""
     separator: Name | None = None
+    """Parts the items of a list in a text cell. `" "` means any run of spaces."""
     shape: Annotated[list[PositiveInt], BeforeValidator(as_list), Field(min_length=1)] | None = None
+    """Each cell is a list of exactly this shape, such as `[64]` or `[8, 8]`. Default: from the source."""
     unit: TimeUnit | None = None
+    """For a timestamp: `s`, `ms`, `us` or `ns`. Default: the source's, else `us`."""
     format: Name | None = None
+    """For a timestamp or date: a `strptime` pattern. Default: detected."""
     timezone: Annotated[str, AfterValidator(_known_timezone)] | None = None
+    """For a timestamp: the zone of times that carry none, such as `Europe/Paris`. Default: UTC."""
     scale: Annotated[int, Field(ge=0, le=MAX_DECIMAL_DIGITS)] | None = None
+    """For a decimal: the digits after the point, 0 to 18. Default: the source's."""
     sparse: bool = False
+    """Stores it as [indices and values](sparse.md#sparse-features-in-a-table). `from` may then list columns."""
     indices: Name | None = None
+    """For a sparse feature: the column that holds its indices."""
     size: PositiveInt | None = None
+    """For a sparse feature: its length as a dense vector. Default: the largest seen."""
 
     @property
     def key(self) -> str | None:
@@ -163,21 +191,37 @@ class FeatureSpec(Section):
 
 class Interactions(Section):
     row: Name | None = None
+    """The column of row ids, such as users. Default: required."""
     col: Name | None = None
+    """The column of column ids, such as items. Default: required."""
     value: Name | None = None
+    """The column of values. Default: 1 for each line."""
     time: Name | None = None
+    """The column of times: numbers, timestamps or dates."""
     ids: Literal["vocabulary", "index"] | None = None
+    """`index` if the ids already are indices from 0, as they are in the matrix formats. Default: `vocabulary`."""
     duplicates: Literal["sum", "last", "mean", "max", "error"] | None = None
+    """`sum`, `last`, `mean`, `max` or `error`. Default: [depends](sparse.md#repeated-pairs)."""
     layout: Literal["rows", "entries", "sparse_example", "sequences"] = "rows"
+    """`rows`, `entries`, `sparse_example` or `sequences`."""
     drop_zeros: bool | None = None
+    """Leaves out entries whose value is 0 after merging. True for a dense Matrix Market array. Default: `false`."""
     max_length: PositiveInt | None = None
+    """For `sequences`: keeps each row's last entries."""
     shape: tuple[PositiveInt, PositiveInt] | None = None
+    """For `ids: index`: `[rows, columns]`. Default: the largest seen."""
     min_row_count: PositiveInt = 1
+    """The lines that a row id needs to enter the vocabulary."""
     min_col_count: PositiveInt = 1
+    """The same for a column id."""
     max_cols: PositiveInt | None = None
+    """The most ids in the column vocabulary."""
     reserve: bool | None = None
+    """Keeps index 0 for padding and 1 for ids that the vocabulary lacks. Default: `false`."""
     vocabulary_from: Location | None = None
+    """A dataset whose ids keep their indices, or `previous` for this output's last build."""
     freeze: bool = False
+    """Adds no new id to those vocabularies."""
 
     @model_validator(mode="after")
     def _options_agree(self) -> Self:
@@ -192,17 +236,27 @@ class Interactions(Section):
 
 class Output(Section):
     path: Location
+    """The dataset's folder."""
     compression: Compression = "none"
+    """`gzip` or `zlib`, which TensorFlow calls `GZIP` and `ZLIB`."""
     # Large enough to read at full speed from object storage, small enough to give readers several files.
     shard_size_mb: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 100.0
+    """The size to aim for, before compression. Most shards are 0.5 to 1.25 times this."""
     num_shards: Annotated[int, Field(ge=1, le=99_999)] | None = None
+    """An exact count for each split, in place of a size. Record counts then differ by one at most."""
     rows_per_record: PositiveInt = 1
+    """[Packs](format.md#packed-records) this many rows into each record."""
     shuffle: bool = False
+    """[Shuffles](splits.md#shuffling) each split."""
     seed: Seed = 0
+    """Of the shuffle."""
     # The build before the current one stays, since a training job may still be reading it.
     keep: PositiveInt = 2
+    """Finished builds to keep, the current one included."""
     grace_hours: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 6.0
+    """A build is [kept](scheduling.md#old-builds) at least this long after a newer one replaces it."""
     credentials: Credentials | None = None
+    """How to [log in to Azure](azure.md#credentials). Default: from the environment."""
 
     @model_validator(mode="before")
     @classmethod
@@ -214,7 +268,9 @@ class Output(Section):
 
 class Errors(Section):
     max_bad_rows: pydantic.NonNegativeInt | None = None
+    """The most bad rows to allow. Default: `0`."""
     max_bad_fraction: Annotated[float, Field(ge=0, lt=1)] | None = None
+    """The same as a share of the rows read. If both are given, both hold."""
 
     def allowance(self, rows: float) -> float:
         """How many of `rows` rows may be bad. If both limits are given, both hold."""
@@ -226,8 +282,11 @@ class Errors(Section):
 
 class Runner(Section):
     name: Name = "DirectRunner"
+    """A Beam runner, such as [Flink or Dataflow](scale.md)."""
     options: dict[str, Any] = {}
+    """Beam pipeline options. Flags after `--` on the command line override them."""
     shared_disk: bool = False
+    """Says that remote workers see this machine's paths."""
 
 
 FeatureSpecs = dict[Name, Annotated[FeatureSpec, BeforeValidator(_expand_type_name)]]

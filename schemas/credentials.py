@@ -21,8 +21,11 @@ class Secret(Section):
     """A reference, which each process that needs the secret resolves for itself."""
 
     env: Name | None = None
+    """The name of an environment variable."""
     file: Location | None = None
+    """The path of a file."""
     secret_manager: Name | None = None
+    """`projects/PROJECT/secrets/NAME` in Google's Secret Manager, for [Dataflow](scale.md#dataflow)."""
 
     @model_validator(mode="before")
     @classmethod
@@ -39,14 +42,23 @@ class Secret(Section):
 
 class Credentials(Section):
     account: Name | None = None
+    """The account, if neither the URL nor a connection string names it."""
     endpoint: Name | None = None
+    """Another address for it, such as a private endpoint or an emulator."""
     connection_string: Secret | None = None
+    """A secret."""
     account_key: Secret | None = None
+    """A secret. It needs the account's name."""
     sas: Secret | None = None
+    """A secret. It needs the account's name."""
     tenant_id: Name | None = None
+    """For a service principal."""
     client_id: Name | None = None
+    """For a service principal. Alone, it picks a managed identity."""
     client_secret: Secret | None = None
+    """A service principal's secret."""
     anonymous: bool = False
+    """For a public container."""
 
     @property
     def way(self) -> str | None:

@@ -135,8 +135,11 @@ class Preprocess(Section):
     columns: Annotated[
         dict[Name, Annotated[list[Chain], BeforeValidator(_chains)]], BeforeValidator(_without_unset)
     ] = {}
+    """The built-in steps for each feature. They don't load TensorFlow."""
     module: Location | None = None
+    """A Python file with a tf.Transform `preprocessing_fn`. It runs after the steps."""
     fit_from: Location | None = None
+    """A dataset whose fit to reuse, or `previous` for this output's last build."""
 
     @property
     def outputs(self) -> dict[str, tuple[str, list[Step]]]:

@@ -23,9 +23,13 @@ Day = Annotated[date, BeforeValidator(_as_date)]
 
 class Partitions(Section):
     column: Name
+    """The KEY of the folders named `KEY=VALUE`."""
     end: Day
+    """The last day."""
     days: Annotated[int, Field(ge=1, le=_MOST_DAYS)] = 1
+    """The days in the window."""
     format: Name = "%Y-%m-%d"
+    """How the folders spell a day."""
 
     @property
     def values(self) -> list[str]:
@@ -43,5 +47,8 @@ class Partitions(Section):
 
 class Guards(Section):
     min_rows: PositiveInt | None = None
+    """The fewest rows to write, in all splits together. For interactions these are entries."""
     max_row_drop: Annotated[float, Field(ge=0, lt=1)] | None = None
+    """The largest fall from the current build, as a fraction."""
     same_schema: bool = False
+    """No feature may be added, removed or retyped."""

@@ -56,14 +56,23 @@ _NAMED = AfterValidator(check_split_names)
 
 class Splits(Section):
     fractions: Annotated[dict[str, Annotated[float, Field(ge=0, le=1)]], _NAMED] | None = None
+    """Each split's share. They add up to 1."""
     key: Annotated[list[Name], BeforeValidator(as_list), Field(min_length=1)] | None = None
+    """A column, or a list of them. Rows that agree in it share a split. Default: the whole row."""
     seed: Seed | None = None
+    """Gives other splits for the same keys. Default: `0`."""
     column: Name | None = None
+    """The column that `values` are of."""
     values: Annotated[dict[str, Annotated[list[Any], BeforeValidator(as_list)]], _NAMED] | None = None
+    """The values for each split. `"*"` takes all others, and `null` the missing ones."""
     time: Name | None = None
+    """The column that `boundaries` are in."""
     boundaries: Annotated[dict[str, Any], BeforeValidator(_named_boundaries), _NAMED] | None = None
+    """Where each split starts; `train` is all before. A list starts `test`, or `valid` and `test`."""
     leave_last: Annotated[dict[str, Annotated[int, Field(ge=1, lt=2**31)]], _NAMED] | None = None
+    """For interactions: the lines that each split takes from the end of each row. `test` is the latest."""
     history: bool = False
+    """For interactions: held-out records also carry the row's earlier entries."""
 
     @property
     def method(self) -> Method:

@@ -123,10 +123,15 @@ def test_one_row_is_a_ranged_read(train, proxy):
 
 
 def test_a_process_that_stops_reading_early_exits(train):
-    path = train.files[0].partition("/builds/")[0]
-    code = f"import shardwright as sw; d = sw.open_dataset({path!r})['train'].to_tf(2, cache=None)"
-    code += "; i = iter(d); print(next(i)['n'].numpy())"
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120)
+    """Blocks come slowly, so that TensorFlow's threads are inside Python as it ends."""
+    code = f"""
+import time, shardwright as sw
+from shardwright.reading import tf_files
+blocks, tf_files._BLOCK_BYTES = tf_files._blocks, 1000
+tf_files._blocks = lambda share: (time.sleep(0.05) or block for block in blocks(share))
+batches = iter(sw.open_dataset({train.files[0].partition("/builds/")[0]!r})["train"].to_tf(2, cache=None))
+print(next(batches)["n"].numpy())"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
     assert (done.returncode, done.stdout) == (0, "[0 1]\n")
 
 

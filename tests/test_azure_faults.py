@@ -89,9 +89,9 @@ def test_a_source_replaced_between_two_reads_fails_the_build(container, proxy, m
     container.upload_blob("in.csv", "n\n1\n")
     run = Job.run
 
-    def replace_and_run(*arguments):
+    def replace_and_run(*arguments, **keywords):
         container.upload_blob("in.csv", "n\n2\n", overwrite=True)
-        return run(*arguments)
+        return run(*arguments, **keywords)
 
     monkeypatch.setattr(Job, "run", replace_and_run)
     with pytest.raises(sw.StorageError, match="changed during the build"):

@@ -97,7 +97,7 @@ def test_exit_statuses(arguments, status, message):
 
 
 def test_a_bug_exits_1_with_a_traceback_only_on_request(monkeypatch):
-    monkeypatch.setattr("shardwright.pipelines.build.list_inputs", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("shardwright.pipelines.inputs.list_inputs", lambda *_, **__: 1 / 0)
     plain = invoke("convert", "in.csv", "-o", "out", "--json")
     assert (plain.exit_code, json.loads(plain.stdout)["status"], "Traceback" in plain.stderr) == (
         1,
@@ -154,7 +154,7 @@ def test_a_stopped_build_cleans_up(stop):
         time.sleep(0.01)
     process.send_signal(stop)
     assert process.communicate()[1].endswith(b"error: stopped\n")
-    assert (process.returncode, [path.name for path in Path("out").rglob("*")]) == (130, ["builds"])
+    assert (process.returncode, {path.name for path in Path("out").rglob("*")}) == (130, {"builds", "leases"})
 
 
 @pytest.mark.parametrize(

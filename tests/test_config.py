@@ -2,13 +2,17 @@
 
 import json
 import os
+import re
+import runpy
 from pathlib import Path
 
+import jsonschema
 import pytest
 
 import shardwright as sw
-from shardwright.schemas import config as models
 from shardwright.schemas.config_file import load_config, parse_override
+from shardwright.schemas.config_yaml import parse_yaml
+from tests.conftest import ROOT
 from tests.helpers import save
 
 MINIMAL = "source: {path: in.csv}\noutput: {path: out}\n"
@@ -116,15 +120,28 @@ def test_a_secret_in_a_url_is_refused_and_not_repeated(url):
     assert "hunter2" not in str(caught.value)
 
 
-def test_every_key_is_in_the_reference():
-    reference = (Path(__file__).parent.parent / "docs" / "config.md").read_text()
-    for model in (
-        models.Source,
-        models.FeatureSpec,
-        models.Interactions,
-        models.Output,
-        models.Errors,
-        models.Runner,
+def test_the_reference_and_the_json_schema_are_those_of_the_models():
+    for path, text in runpy.run_path(str(ROOT / "docs/generate.py"))["pages"]():
+        assert path.read_text() == text, "run docs/generate.py"
+    documented = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
+    for model in json.loads((ROOT / "docs/config.schema.json").read_text())["$defs"]:
+        assert f"<!-- keys of {model} -->" in documented
+
+
+def test_the_json_schema_takes_the_examples_and_refuses_a_misspelling():
+    schema = jsonschema.Draft202012Validator(json.loads((ROOT / "docs/config.schema.json").read_text()))
+    texts = [path.read_text() for path in ROOT.glob("configs/*.yaml")]
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        texts += [
+            text for text in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S) if text[:6] != "where:"
+        ]
+    base = parse_yaml(MINIMAL, "")
+    for text in texts:
+        schema.validate(base | parse_yaml(text, ""))
+        load_config(base | parse_yaml(text, ""), variables={"DAY": "2025-01-31"})
+    for wrong in (
+        "output: {path: o, shufle: true}",
+        "features: {a: flaot32}",
+        "preprocess: {columns: {a: [zscore]}}",
     ):
-        for name, field in model.model_fields.items():
-            assert f"| `{field.alias or name}` |" in reference
+        assert not schema.is_valid(base | parse_yaml(wrong, ""))

@@ -5,7 +5,6 @@ import runpy
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -18,15 +17,21 @@ PAGES = [
 ]
 
 
-@pytest.fixture(autouse=True)
-def _examples(_in_temporary_folder):
-    shutil.copytree(ROOT / "configs", "configs", ignore=shutil.ignore_patterns("data"))
-    runpy.run_path("configs/make_sample_data.py", run_name="__main__")
+pytestmark = pytest.mark.xdist_group("examples")
+
+
+@pytest.fixture(scope="module")
+def checkout(tmp_path_factory):
+    """A folder as `./run.sh` leaves it."""
+    folder = tmp_path_factory.mktemp("checkout")
+    shutil.copytree(ROOT / "configs", folder / "configs", ignore=shutil.ignore_patterns("data"))
+    runpy.run_path(str(folder / "configs/make_sample_data.py"), run_name="__main__")
+    return folder, {config.name: sw.build(config) for config in sorted(folder.glob("configs/*.yaml"))}
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in ROOT.glob("configs/*.yaml")))
-def test_an_example_builds_without_a_warning(name):
-    result = sw.build(Path("configs", name))
+def test_an_example_builds_without_a_warning(checkout, name):
+    result = checkout[1][name]
     assert result.manifest["notes"] == []
     for split, files in result.files.items():
         assert (
@@ -37,9 +42,8 @@ def test_an_example_builds_without_a_warning(name):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_python_in_a_page_runs(page):
-    for config in Path("configs").glob("*.yaml"):
-        sw.build(config)
+def test_the_python_in_a_page_runs(checkout, page):
+    shutil.copytree(checkout[0], ".", symlinks=True, dirs_exist_ok=True)
     snippets = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
     assert snippets
     assert subprocess.run([sys.executable, save("\n".join(snippets), "snippets.py")]).returncode == 0

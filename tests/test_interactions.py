@@ -280,7 +280,7 @@ def test_indices_past_32_bits():
         (None, {"shape": [1, 1]}, "needs `ids: index`"),
         (None, {"max_length": 3}, "needs `layout: sequences`"),
         (None, {"layot": "rows"}, 'Did you mean "layout"'),
-        (None, {"vocabulary_from": "nowhere"}, "holds no dataset with vocabularies"),
+        (None, {"vocabulary_from": "nowhere"}, "nowhere holds no dataset"),
         ({"v": "int64"}, {"duplicates": "mean"}, "must be float32 or float64"),
         ({"w": {"from": "v"}}, {"layout": "sparse_example"}, "no field for"),
         ({"time": {"from": "v"}}, {}, "use that name themselves"),

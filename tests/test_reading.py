@@ -67,7 +67,12 @@ def test_a_dataframe_comes_back_with_its_types():
         }
     )
     pd.testing.assert_frame_equal(sw.write(frame, "out")["train"].to_pandas(), frame)
-    assert sorted(path.name for path in Path("out").iterdir()) == ["builds", "current", "manifest.json"]
+    assert sorted(path.name for path in Path("out").iterdir()) == [
+        "builds",
+        "current",
+        "leases",
+        "manifest.json",
+    ]
 
 
 def test_categories_lists_arrays_and_a_named_index():
@@ -155,19 +160,15 @@ def test_vocabularies_and_sparse_features():
 def test_random_access_reads_only_those_records(monkeypatch):
     train = sw.write(pa.table({"n": np.arange(50_000)}), "out", output={"num_shards": 2})["train"]
     assert (train[0], train[-1]) == ({"n": 0}, {"n": 49_999})  # Loads the indexes.
-    sizes, resolve = [], files.resolve
+    sizes = []
 
-    class Counting:
-        def __init__(self, system):
-            self.size = system.size
+    def counting(location, until):
+        stream = open(location, "rb")  # noqa: SIM115
+        read = stream.read
+        stream.read = lambda size: sizes.append(size) or read(size)
+        return stream
 
-        def open(self, path, mode):
-            stream = open(path, mode)  # noqa: SIM115
-            read = stream.read
-            stream.read = lambda size: sizes.append(size) or read(size)
-            return stream
-
-    monkeypatch.setattr(files, "resolve", lambda location: (Counting(resolve(location)[0]), location))
+    monkeypatch.setattr(files, "open_to_read", counting)
     rows = train.sample(5, seed=1)
     assert (len({row["n"] for row in rows}), 0 < sum(sizes) < 200) == (5, True)
     assert rows == train.sample(5, seed=1) != train.sample(5, seed=2)
@@ -207,7 +208,7 @@ def test_a_dataset_opens_by_any_of_its_names_and_stays_on_its_build():
     opened = [sw.open_dataset(name) for name in names]
     build("d\n2025-01-01\n")
     assert [list(dataset["train"]) for dataset in opened] == [[{"d": dt.date(2024, 1, 1)}]] * 5
-    build("d\n2026-01-01\n")
+    build("d\n2026-01-01\n", output={"grace_hours": 0})
     with pytest.raises(sw.StorageError, match="open the dataset again"):
         list(opened[0]["train"])
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from shardwright.reading.shutdown import readers
 from shardwright.reading.stream import RecordFile
 from shardwright.records.framing import FRAME_OVERHEAD, HEADER_SIZE
 from shardwright.schemas.manifest import MANIFEST_NAME
@@ -56,7 +57,7 @@ def from_store(shares: Sequence[Share]) -> Reader:
 
     def read(index: tf.Tensor) -> tf.data.Dataset:
         blocks = tf.data.Dataset.from_generator(
-            lambda i: _blocks(shares[i]),
+            lambda i: readers.guarded(_blocks(shares[i])),
             args=[index],
             output_signature=(tf.TensorSpec([], tf.string), numbers, numbers),
         )
