@@ -19,6 +19,8 @@ from shardwright.transforms.sources.table import no_rows
 
 Graph = Callable[..., None]  # One of those in `graphs.py`.
 
+_TINY_BYTES = 2**18
+
 
 @dataclass(frozen=True)
 class Job:
@@ -56,6 +58,7 @@ class Job:
             plan.config.runner,
             self.beam_args,
             self.workers,
+            len(plan.tasks) < 2 and plan.source_bytes < _TINY_BYTES,
             lambda monitor: self.reporter.progress(monitor.source_bytes, monitor.rows),
         )
         return self.folder.load_result()

@@ -2,14 +2,11 @@
 
 import contextlib
 import logging
-import math
-import os
 import re
 import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from shardwright.pipelines.placement import Placement
@@ -30,15 +27,23 @@ def run_graph(
     runner: Runner,
     flags: Sequence[str],
     workers: int | None,
+    tiny: bool,
     on_progress: Callable[[Monitor], None],
 ) -> None:
     import apache_beam as beam  # It takes seconds, so it waits until there is a job to run.
+    from apache_beam.options.pipeline_options import PipelineOptions, SetupOptions
+
+    from shardwright.pipelines.local_runner import local_options, local_runner
 
     placement = Placement.of(runner, flags)
     with _quiet_beam(placement.local), tempfile.TemporaryDirectory(prefix="shardwright-") as scratch:
-        options = _options(placement, workers)
+        options = (
+            local_options(placement.flags, workers, tiny)
+            if placement.local
+            else PipelineOptions(placement.flags)
+        )
         try:
-            pipeline = beam.Pipeline(_local_runner(options) if placement.local else None, options)
+            pipeline = beam.Pipeline(local_runner(options) if placement.local else None, options)
         except ValueError as error:
             problem = errors.printable(" ".join(str(error).splitlines()[:2]))
             raise errors.ConfigError(f"runner {errors.quote(placement.name)}: {problem}") from None
@@ -46,53 +51,12 @@ def run_graph(
         monitor = Monitor.watch(pipeline) if placement.local else Monitor()
         add_steps(pipeline)
         if placement.ships_package:
-            setup = pipeline.options.view_as(beam.options.pipeline_options.SetupOptions)
+            setup = pipeline.options.view_as(SetupOptions)
             wheel = write_wheel(scratch, tensorflow="tensorflow_transform" in sys.modules)
             setup.extra_packages = [*(setup.extra_packages or ()), wheel]
         _Execution(pipeline, monitor, placement).wait(on_progress)
     if monitor.failure:
         raise _as_raised(monitor.failure[1], placement)
-
-
-def _forget_threads() -> None:
-    """A fork has none of the idle threads in Beam's pool, and would wait on them for ever."""
-    if pools := sys.modules.get("apache_beam.utils.thread_pool_executor"):
-        pools.shared_unbounded_instance().__init__()
-
-
-os.register_at_fork(after_in_child=_forget_threads)
-
-
-def usable_cores() -> int:
-    """The cores that this process may run on, within a container's CPU limit."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    group = Path("/sys/fs/cgroup")
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with contextlib.suppress(OSError, ValueError):  # No such limit, or "max".
-            quota, period = map(int, " ".join((group / name).read_text() for name in names).split())
-            return min(cores, math.ceil(quota / period)) if quota > 0 else cores
-    return cores
-
-
-def _options(placement: Placement, workers: int | None) -> Any:
-    from apache_beam.options.pipeline_options import PipelineOptions
-
-    default, asked = (
-        f"--direct_num_workers={usable_cores()}",
-        [f"--direct_num_workers={workers}"] * bool(workers),
-    )
-    return PipelineOptions([default, *placement.flags, *asked] if placement.local else placement.flags)
-
-
-def _local_runner(options: Any) -> Any:
-    """The engine that DirectRunner falls back to. DirectRunner itself would first download Prism."""
-    from apache_beam.portability.api import beam_provision_api_pb2
-    from apache_beam.runners.portability.fn_api_runner.fn_runner import ExtendedProvisionInfo, FnApiRunner
-    from apache_beam.runners.portability.portable_runner import JobServiceHandle
-
-    encoded = JobServiceHandle.encode_pipeline_options(options.get_all_options())
-    provision = beam_provision_api_pb2.ProvisionInfo(pipeline_options=encoded)
-    return FnApiRunner(provision_info=ExtendedProvisionInfo(provision))
 
 
 class _Execution:

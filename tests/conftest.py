@@ -1,4 +1,5 @@
 import dataclasses
+import gc
 import os
 import runpy
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 GUARD = ROOT / "tests" / "guard"
 
+gc.set_threshold(100_000)  # Beam and TensorFlow hold millions of objects, so a full collection is slow.
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 os.environ["PYTHONPATH"] = str(GUARD)

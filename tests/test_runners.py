@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import shardwright as sw
-from shardwright.pipelines import passes, runners
+from shardwright.pipelines import local_runner, passes
 from shardwright.pipelines.placement import Placement, check_runner
 from shardwright.schemas.config import Runner
 from shardwright.schemas.config_file import load_config
@@ -34,14 +34,14 @@ def test_more_workers_and_repeated_bundles_change_nothing(job, monkeypatch):
     monkeypatch.setattr("shardwright.sparse.space.BUCKET_ENTRIES", 500)
     text, sections = JOBS[job]
     once = sw.build(config_for(text, **sections), workers=1)
-    expected, local_runner = (shard_bytes(once), outcome(once), rejected(once)), runners._local_runner
+    expected, make_runner = (shard_bytes(once), outcome(once), rejected(once)), local_runner.local_runner
 
     def repeating(options):
-        runner = local_runner(options)
+        runner = make_runner(options)
         runner._bundle_repeat = 1
         return runner
 
-    monkeypatch.setattr(runners, "_local_runner", repeating)
+    monkeypatch.setattr(local_runner, "local_runner", repeating)
     monkeypatch.setattr(Monitor, "watch", lambda pipeline: Monitor())
     twice = sw.build(config_for(Path("in.csv").absolute(), **sections), workers=3, force=True)
     assert (shard_bytes(twice), outcome(twice), rejected(twice)) == expected
