@@ -142,6 +142,8 @@ def _floor(path: str, folder: str, _compression: str, total: str) -> None:
                     pass
                 for start in range(0, size, len(filler)):
                     stream.write(memoryview(filler)[: size - start])
+                    if hasattr(os, "posix_fadvise"):  # As Shardwright does, to spare the page cache.
+                        os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     with ThreadPoolExecutor(CORES) as pool:
         list(pool.map(work, range(CORES)))

@@ -43,7 +43,9 @@ def write(path: Path) -> None:
         with unfinished.open("wb") as stream:
             stream.write(",".join(SCHEMAS[kind].names).encode() + b"\n")
             for batch in batches:
-                pyarrow.csv.write_csv(batch, stream, pyarrow.csv.WriteOptions(False, quoting_style=quoting))
+                pyarrow.csv.write_csv(
+                    batch, stream, pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
+                )
     unfinished.rename(path)
 
 

@@ -7,6 +7,7 @@ from shardwright.pipelines.inputs import Inputs
 from shardwright.pipelines.passes import Job
 from shardwright.pipelines.plan import make_plan
 from shardwright.pipelines.recipe import Recipe, Written
+from shardwright.pipelines.runners import load_beam
 from shardwright.schemas.config import Config
 from shardwright.schemas.manifest import Manifest
 
@@ -17,7 +18,7 @@ def run_job(job: Job, config: Config, inputs: Inputs, digest: str) -> Manifest:
     check_steps(plan, inputs)
     job.tell([*plan.table.notes, *findings.sample_notes(plan)])
 
-    # These load Beam, which a config that fails planning needn't wait for.
+    load_beam()  # A config that fails planning needn't wait for it.
     from shardwright.pipelines import graphs, interactions, preprocessing
 
     matrix = None

@@ -1,6 +1,7 @@
 """Runs a graph on the configured Beam runner, and brings its errors back as they were raised."""
 
 import contextlib
+import importlib
 import logging
 import re
 import sys
@@ -20,6 +21,20 @@ _REMOTE_ERROR = re.compile(rf"{errors.__name__}\.(\w+Error): (.+?)(?: \[while ru
 _POLL_SECONDS = 0.1
 _CANCEL_SECONDS = 20  # Schedulers commonly allow 30 between SIGTERM and SIGKILL.
 _LOGGER = logging.getLogger("shardwright")
+
+
+def load_beam() -> None:
+    """Without its extra [gcp], its import warns of a client that no build uses, and sets up logging to do so."""
+
+    def wanted(record: logging.LogRecord) -> bool:
+        return "apitools not found" not in record.getMessage()
+
+    logging.getLogger().addFilter(wanted)
+    try:
+        with _quiet_beam(local=True):
+            importlib.import_module("apache_beam")
+    finally:
+        logging.getLogger().removeFilter(wanted)
 
 
 def run_graph(

@@ -58,10 +58,10 @@ def rows_in(start: int, stop: int, rows: int, rows_per_record: int) -> int:
 class ShardWriter:
     """Writes one TFRecord file and, beside it, perhaps its index. It keeps the counts and the checksum."""
 
-    def __init__(self, location: str, compression: str, indexed: bool) -> None:
+    def __init__(self, location: str, compression: str, indexed: bool, lasting: bool = True) -> None:
         self.location = location
         self.size = 0  # Before compression.
-        self._file, self._compressor = files.Writer(location), compressor(compression)
+        self._file, self._compressor = files.Writer(location, lasting), compressor(compression)
         self._index = files.Writer(location + INDEX_SUFFIX) if indexed else None
         self._rows = self._records = self._stored = self._crc = 0
         self._short: list[tuple[int, int]] = []
@@ -102,8 +102,8 @@ class ShardWriter:
 class PieceWriter:
     """Writes the blocks of one bundle to pieces in `folder`."""
 
-    def __init__(self, folder: str, compression: str, shard_bytes: int, indexed: bool) -> None:
-        self._indexed = indexed
+    def __init__(self, folder: str, compression: str, shard_bytes: int, indexed: bool, lasting: bool) -> None:
+        self._indexed, self._lasting = indexed, lasting
         self._folder, self._compression, self._shard_bytes = folder, compression, shard_bytes
         self._name = uuid.uuid4()
         self._pieces: list[Piece] = []
@@ -122,7 +122,7 @@ class PieceWriter:
                 self._finish_piece()
             if not self._writer:
                 location = files.join(self._folder, f"{self._name.hex}-{len(self._pieces)}")
-                self._writer = ShardWriter(location, self._compression, self._indexed)
+                self._writer = ShardWriter(location, self._compression, self._indexed, self._lasting)
             rows = rows_in(start, stop, block.rows, block.rows_per_record)
             where = self._writer.location, self._writer.size, len(frames.data)
             self._extents.append(Extent((*order, start), *where, len(frames), rows, block.rows_per_record))

@@ -104,7 +104,11 @@ class _FramedSink(FileBasedSink):
 
     def open_writer(self, _scratch: str, _uid: str) -> "_Writer":
         pieces = PieceWriter(
-            self._scratch, self._piece_compression, self._shard_bytes, bool(self._index_folder)
+            self._scratch,
+            self._piece_compression,
+            self._shard_bytes,
+            bool(self._index_folder),
+            not self._count,
         )
         return _Writer(pieces, self.monitor)
 

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 import shardwright
-from shardwright.cli import log
+from shardwright.cli import log, startup
 from shardwright.cli.command import BEAM_ARGS, BuildCommand, Command, debug_option
 from shardwright.schemas.errors import ConfigError, DataError, printable, quote
 from shardwright.schemas.locations import absolute, without_secrets
@@ -266,8 +266,11 @@ def _build(
 
     from shardwright.cli import progress, summary
     from shardwright.pipelines.build import Options, build_config
+    from shardwright.pipelines.placement import Placement
 
     options = Options(workers, force, _beam_args(), not no_publish)
+    if Placement.of(loaded.runner, options.beam_args).local:
+        startup.load_beam_without_connectors()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # A scheduler's stop cleans up as Ctrl-C does.
     with progress.reporter() as reporter:
         result = build_config(loaded, options, reporter)
@@ -281,9 +284,8 @@ def _build(
 
 
 def main() -> None:
-    # Importing Beam makes a million objects. Collecting among them, then and at exit, would cost a second.
-    gc.set_threshold(200_000)
+    startup.set_up()
     try:
         cli(prog_name="shardwright")
     finally:
-        gc.freeze()
+        gc.freeze()  # Spares the collection at exit.

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from shardwright.columns.arrays import text_parts
-from shardwright.records.machine import address_of, inline, is_set, kernel, load8
+from shardwright.records.machine import address_of, inline, is_set, kernel, load8, load64
 
 # Each cell gets some of these bits. A null cell gets none.
 OTHER = 1 << 0  # Not a number.
@@ -155,6 +155,27 @@ def _read(position: int, end: int, point: int, scale: int) -> tuple[int, int]:
     return kind | EXACT, negated if negative else -negated
 
 
+@inline
+def _short_digits(word: int, size: int) -> tuple[bool, int]:
+    """Whether the first `size` bytes of `word` are a plain number, and its value. No branch depends on them."""
+    digits = (word ^ 0x3030303030303030) << (64 - 8 * size & 63)
+    plain = (digits | digits + 0x0606060606060606) & ~0x0F0F0F0F0F0F0F0F == 0
+    plain &= (size == 1) | (size > 1) & (word & 0xFF != _ZERO)
+    digits = digits * 10 + (digits >> 8) & 0x00FF00FF00FF00FF
+    digits = digits * 100 + (digits >> 16) & 0x0000FFFF0000FFFF
+    return plain, digits * 10_000 + (digits >> 32) & 0xFFFFFFFF
+
+
+@inline
+def _read_digits_first(start: int, end: int, point: int, scale: int) -> tuple[int, int]:
+    position, value = start, 0
+    if scale == 0 and 0 < end - start <= 18 and load8(start) != _ZERO:
+        while _digit(position, end) >= 0:
+            value = value * 10 + _digit(position, end)
+            position += 1
+    return (_PLAIN, value) if start < position == end else _read(start, end, point, scale)
+
+
 @kernel
 def _scan(
     offsets: np.ndarray,
@@ -169,17 +190,13 @@ def _scan(
     base, seen, shared = address_of(data), 0, -1
     for cell in range(len(kinds)):
         kind = value = 0
-        if is_set(validity, first_bit + cell):
-            start, end = base + offsets[cell], base + offsets[cell + 1]
-            position = start
-            if scale == 0 and 0 < end - start <= 18 and (end - start == 1 or load8(start) != _ZERO):
-                while _digit(position, end) >= 0:  # Most cells are a few digits and nothing else.
-                    value = value * 10 + _digit(position, end)
-                    position += 1
-            if start < position == end:
-                kind = _PLAIN
-            else:
-                kind, value = _read(start, end, point, scale)
-            seen, shared = seen | kind, shared & kind
+        start, end = base + offsets[cell], base + offsets[cell + 1]
+        present = -int(is_set(validity, first_bit + cell))
+        if scale == 0 and end - start <= 8 and start + 8 <= base + len(data):
+            plain, value = _short_digits(load64(start), end - start)
+            kind, value = _PLAIN * plain & present, value & present
+        if present & ~kind & _PLAIN:
+            kind, value = _read_digits_first(start, end, point, scale)
+        seen, shared = seen | kind, shared & (kind | ~present)
         kinds[cell], values[cell] = kind, value
     return seen, shared

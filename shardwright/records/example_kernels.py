@@ -12,6 +12,7 @@ import numpy as np
 
 from shardwright.records.framing import FRAME_OVERHEAD, HEADER_SIZE, seal
 from shardwright.records.machine import (
+    SLACK,
     address_of,
     copy,
     copy_with_slack,
@@ -42,7 +43,8 @@ BYTES, FLOAT, INT64 = 0x0A, 0x12, 0x1A  # The tags of a Feature's three fields.
 FIELDS = 9
 
 # Records are filled column by column, about this many bytes at a time, so that they stay in the cache.
-_TILE_BYTES = 128 * 1024
+_TILE_BYTES = 384 * 1024
+_SHORT_KEY = 16
 
 
 @inline
@@ -151,21 +153,82 @@ def _fill_column(column: int, kind: int, splits: int, tile: tuple[int, int, int]
         store64(cursor, out)
 
 
+@inline
+def _spread(value: int) -> int:
+    """A number below 2 ** 56, with seven of its bits in each byte."""
+    value = value & 0xFFFFFFF | (value & 0xFFFFFFF0000000) << 4
+    value = value & 0x3FFF00003FFF | (value & 0xFFFC0000FFFC000) << 2
+    return value & 0x7F007F007F007F | (value & 0x3F803F803F803F80) << 1
+
+
+@inline
+def _fill_scalars(column: int, kind: int, tile: tuple[int, int, int], spare: int) -> None:
+    """`_fill_column` for one value each under a short key. No branch depends on a gap or on a short value's size.
+
+    A missing value is written too, to `spare`.
+    """
+    first, last, cursors = tile
+    key, key_size = load64(column + 8 * KEY), load64(column + 8 * KEY_SIZE)
+    key_low, key_high = load64(key), load64(key + 8)
+    validity, first_bit = load64(column + 8 * VALIDITY), load64(column + 8 * FIRST_BIT)
+    values, data = load64(column + 8 * VALUES), load64(column + 8 * DATA)
+    data_end = load64(column + 8 * DATA_END)
+    for record in range(first, last):
+        present, cursor = -int(is_set(validity, first_bit + record)), cursors + 8 * (record - first)
+        if kind == BYTES:
+            source = data + load32(values + 4 * record)
+            size = data + load32(values + 4 * record + 4) - source
+            short = size <= SLACK and source + SLACK <= data_end
+            low, high = (load64(source), load64(source + 8)) if short else (0, 0)
+        elif kind == INT64:
+            value = load64(values + 8 * record) & present
+            size, short, high = _varint_size(value), shift_right(value, 56) == 0, 0
+            low = _spread(value) | shift_right(0x80808080808080, 64 - 8 * min(size, 8))
+        else:
+            size, short, low, high = 4, True, load32(values + 4 * record), 0
+        if not short:
+            _fill_column(column, kind, 0, (record, record + 1, cursor))
+            continue
+        start = load64(cursor)
+        out = spare ^ (spare ^ start) & present
+        store32(out, 0x0A | (key_size + size + 5) << 8)
+        store64(out + 2, key_low)
+        store64(out + 10, key_high)
+        out += 2 + key_size
+        store64(out, (0x0A020004 | kind << 8) + size * 0x100010001)
+        store64(out + 5, low)
+        if kind == BYTES:
+            store64(out + 13, high)
+        store64(cursor, start + (key_size + size + 7 & present))
+
+
+@inline
+def _measure_column(column: int, kind: int, splits: int, sizes: int, records: int) -> None:
+    key_size, values = load64(column + 8 * KEY_SIZE), load64(column + 8 * VALUES)
+    validity, first_bit = load64(column + 8 * VALIDITY), load64(column + 8 * FIRST_BIT)
+    for record in range(records):
+        start, count = _values_of(splits, record)
+        size = _list_size(kind, _body_size(kind, values, start, count))
+        if key_size + size + 3 < 0x80:
+            size += key_size + 5
+        else:
+            feature = _field_size(size)
+            size = _field_size(key_size + _varint_size(feature) + feature)
+        store64(sizes + 8 * record, load64(sizes + 8 * record) + size * is_set(validity, first_bit + record))
+
+
 @kernel
 def measure(columns: np.ndarray, sizes: np.ndarray, offsets: np.ndarray) -> None:
     """Adds the size of each record's features to `sizes`, and lays the frames out in `offsets`."""
-    for column in columns:
-        kind, key_size, splits, values = column[KIND], column[KEY_SIZE], column[SPLITS], column[VALUES]
-        validity, first_bit = column[VALIDITY], column[FIRST_BIT]
-        for record in range(len(sizes)):
-            start, count = _values_of(splits, record)
-            size = _list_size(kind, _body_size(kind, values, start, count))
-            if key_size + size + 3 < 0x80:
-                size += key_size + 5
-            else:
-                feature = _field_size(size)
-                size = _field_size(key_size + _varint_size(feature) + feature)
-            sizes[record] += size * is_set(validity, first_bit + record)
+    for index in range(len(columns)):
+        column, kind = address_of(columns) + 8 * FIELDS * index, columns[index, KIND]
+        # With constants for arguments, the compiler makes a tight loop for each kind of scalar.
+        if columns[index, SPLITS] or kind == FLOAT:
+            _measure_column(column, kind, columns[index, SPLITS], address_of(sizes), len(sizes))
+        elif kind == BYTES:
+            _measure_column(column, BYTES, 0, address_of(sizes), len(sizes))
+        else:
+            _measure_column(column, INT64, 0, address_of(sizes), len(sizes))
     for record in range(len(sizes)):
         offsets[record + 1] = offsets[record] + _field_size(sizes[record]) + FRAME_OVERHEAD
 
@@ -180,7 +243,8 @@ def fill(
     checksum, and the next record's header.
     """
     base = address_of(frames) - offsets[first]
-    cursors = np.empty(last - first, np.int64)
+    cursors = np.empty(last - first + _SHORT_KEY, np.int64)
+    spare = address_of(cursors) + 8 * (last - first)
     tile_start = first
     while tile_start < last:
         tile_stop = tile_start
@@ -194,15 +258,14 @@ def fill(
                 (tile_start, tile_stop, address_of(cursors)),
             )
             kind, splits = columns[index, KIND], columns[index, SPLITS]
-            # With constants for arguments, the compiler makes a tight loop for each kind of scalar.
-            if splits:
+            if splits or columns[index, KEY_SIZE] > _SHORT_KEY:
                 _fill_column(column, kind, splits, tile)
             elif kind == BYTES:
-                _fill_column(column, BYTES, 0, tile)
+                _fill_scalars(column, BYTES, tile, spare)
             elif kind == INT64:
-                _fill_column(column, INT64, 0, tile)
+                _fill_scalars(column, INT64, tile, spare)
             else:
-                _fill_column(column, FLOAT, 0, tile)
+                _fill_scalars(column, FLOAT, tile, spare)
         for record in range(tile_start, tile_stop):
             frame = base + offsets[record]
             _put_field(frame + HEADER_SIZE, 0x0A, sizes[record])

@@ -22,6 +22,7 @@ from shardwright.storage.streams import BlockWriter, RangeReader
 
 A = TypeVar("A")
 B = TypeVar("B")
+_CACHED_BYTES = 8 * 2**20
 _ADVICE = {
     errno.ENOSPC: "Free some space, or choose another output path",
     errno.EDQUOT: "Free some space, or choose another output path",
@@ -95,14 +96,24 @@ def writing(location: str) -> Iterator[BinaryIO]:
 
 
 class Writer:
-    """A new file, written from start to end."""
+    """A new file, written from start to end.
 
-    def __init__(self, location: str) -> None:
+    One that is `lasting` must reach the disk anyway, so it goes there as it is written and leaves the page
+    cache. Fresh pages for gigabytes of it can cost more than making the records does.
+    """
+
+    def __init__(self, location: str, lasting: bool = False) -> None:
         self._location, self._stream = location, open_to_write(location)
+        self._passes_cache = lasting and is_local(location) and hasattr(os, "posix_fadvise")
+        self._cached = 0
 
     def write(self, data: bytes | memoryview) -> None:
         with translated("write", self._location):
-            self._stream.write(data)
+            self._cached += self._stream.write(data)
+        if self._passes_cache and self._cached >= _CACHED_BYTES:
+            self._cached = 0
+            with contextlib.suppress(OSError):
+                os.posix_fadvise(self._stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def close(self) -> None:
         with translated("write", self._location):

@@ -32,7 +32,7 @@ FIELDS = 6
 WHOLE, UNCLOSED, MISQUOTED = range(3)
 
 _QUOTE, _SPACE, _RETURN, _BACKSLASH = b'" \r\\'
-_TILE_ROWS = 64
+_TILE_ROWS = 512  # A multiple of 64.
 
 
 @inline
@@ -176,16 +176,17 @@ def gather(
             region, column = address_of(text) + regions[index], bounds + 8 * columns[index]
             ends = address_of(offsets) + 4 * (index * offsets.shape[1] + 1)
             out, bits = region + offsets[index, tile], 0
+            words = address_of(validity) + 8 * index * validity.shape[1]
             for row in range(tile, tile_stop):
                 start, stop = load32(column + 8 * first_cells[row]), load32(column + 8 * first_cells[row] + 4)
-                bits |= int(stop != start) << (row - tile)
+                bits = bits * (row & 63 != 0) | int(stop != start) << (row & 63)
+                store64(words + 8 * (row >> 6), bits)
                 if start >= 0:
                     copy_with_slack(out, base + start, stop - start, end)
                     out += stop - start
                 else:
                     out = _unquote(out, base + ~start, base + stop)
                 store32(ends + 4 * row, out - region)
-            validity[index, tile // _TILE_ROWS] = bits
 
 
 @inline

@@ -64,18 +64,18 @@ class ParquetFile(TableFile):
                 rows, stored, uncompressed = self.groups[group]
                 if not rows:
                     continue
-                probe = next(
-                    reader.iter_batches(_FIRST_ROWS, [group], fields, use_threads=False), pa.record_batch({})
-                )
-                last = first + rows
-                row_bytes = max(probe.nbytes / max(len(probe), 1), uncompressed / rows, 1)
-                size = int(min(max(batch_bytes / row_bytes, 1), _MOST_BATCH_ROWS))
+                last, readers = first + rows, [each for each in (reader, in_nanoseconds) if each]
                 finer = in_nanoseconds and in_nanoseconds.iter_batches(
-                    size, [group], int96, use_threads=False
+                    _FIRST_ROWS, [group], int96, use_threads=False
                 )
-                for table in reader.iter_batches(size, [group], fields, use_threads=False):
+                for table in reader.iter_batches(_FIRST_ROWS, [group], fields, use_threads=False):
                     count, table = len(table), flatten(table)
+                    row_bytes = max(table.nbytes / max(count, 1), uncompressed / rows, 1)
                     table = _exact_int96(table, flatten(next(finer))) if finer else table
+                    for each in readers:  # It holds from their next batch on.
+                        each.reader.set_batch_size(
+                            int(min(max(batch_bytes / row_bytes, 1), _MOST_BATCH_ROWS))
+                        )
                     origin = Origin.counting(self.file.location, first, count)
                     yield Batch(table, origin, spelling=self.spelling, source_bytes=stored * count // rows)
                     first += count
