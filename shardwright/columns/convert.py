@@ -17,6 +17,7 @@ from shardwright.columns.outcome import Flagged, Outcome, flag
 from shardwright.columns.sparse_features import SparseFeature
 from shardwright.columns.statistics import describe
 from shardwright.columns.strings import RECODED, as_text
+from shardwright.columns.take import take_rows
 from shardwright.columns.tally import Cases, Tally, count, count_splits
 from shardwright.schemas.errors import quote
 from shardwright.schemas.types import Feature
@@ -47,7 +48,7 @@ class TypedBatch:
         rows = np.flatnonzero(keep)
         origin = replace(self.origin, rows=self.origin.rows.take(rows))
         defaulted = {name: filled[rows] for name, filled in self.defaulted.items()}
-        return TypedBatch(self.table.take(rows), self.features, origin, self.position, None, defaulted)
+        return TypedBatch(take_rows(self.table, rows), self.features, origin, self.position, None, defaulted)
 
     def without_defaults(self, name: str) -> pa.Array:
         return nullify(self.table[name], self.defaulted[name]) if name in self.defaulted else self.table[name]

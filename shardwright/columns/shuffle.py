@@ -14,6 +14,7 @@ import pyarrow as pa
 from shardwright.columns.arrays import numbers_of, peel, text_parts
 from shardwright.columns.batch import Origin, Position
 from shardwright.columns.convert import TypedBatch
+from shardwright.columns.take import take_rows
 from shardwright.schemas.types import Feature
 
 _KEY, _SPLIT = "\0key", "\0split"
@@ -40,7 +41,7 @@ class Shuffle:
         table = pa.concat_batches(keyed)
         buckets = (numbers_of(table[_KEY]) >> np.uint64(32)) * np.uint64(self.buckets) >> np.uint64(32)
         buckets = buckets.astype(np.min_scalar_type(self.buckets))
-        table, sizes = table.take(np.argsort(buckets, kind="stable")), np.bincount(buckets)
+        table, sizes = take_rows(table, np.argsort(buckets, kind="stable")), np.bincount(buckets)
         starts = np.cumsum(sizes) - sizes
         for bucket in np.flatnonzero(sizes).tolist():
             yield bucket, _serialized(table.slice(starts[bucket], sizes[bucket]))
@@ -48,18 +49,23 @@ class Shuffle:
     def gather(self, bucket: int, blocks: Iterable[pa.Buffer]) -> Iterator[TypedBatch]:
         """Batches of one split each. `blocks` come in input order, which decides between equal keys."""
         table = pa.concat_batches([pa.ipc.open_stream(b, options=_READ).read_next_batch() for b in blocks])
-        order, splits = np.argsort(numbers_of(table[_KEY]), kind="stable"), numbers_of(table[_SPLIT])
+        order, splits = _sorting_order(numbers_of(table[_KEY])), numbers_of(table[_SPLIT])
         table = table.drop_columns([_KEY, _SPLIT])
         # By the values alone: `nbytes` also counts bitmaps, which depend on how the blocks were joined.
         size = sum(map(_value_bytes, table.columns))
         step = max(_BATCH_BYTES * len(table) // size // self.row_multiple, 1) * self.row_multiple
         numbers = itertools.count()
         for split in np.flatnonzero(np.bincount(splits)):
-            chosen = table.take(order[splits[order] == split])
+            chosen = take_rows(table, order[splits[order] == split])
             for start in range(0, len(chosen), step):
                 rows = chosen.slice(start, step)
                 origin, position = Origin.counting("", start + 1, len(rows)), Position(bucket, next(numbers))
                 yield TypedBatch(rows, self.features, origin, position, np.full(len(rows), split, np.int8))
+
+
+def _sorting_order(keys: np.ndarray) -> np.ndarray:
+    order = np.argsort(keys)  # Several times as fast as a stable sort, and ties are all but unknown.
+    return order if np.diff(keys[order]).all() else np.argsort(keys, kind="stable")
 
 
 def _serialized(rows: pa.RecordBatch) -> pa.Buffer:
