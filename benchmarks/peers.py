@@ -94,6 +94,10 @@ def _encode_row_by_row(part: Range) -> Iterator[bytes]:
 def _run_share(
     encode: Callable[[Range], Iterator[bytes]], parts: list[Range], prefix: str, suffix: str
 ) -> None:
+    from shardwright.cli import startup
+
+    startup.set_up()  # The same head start that Shardwright gives itself.
+    startup.load_beam_without_connectors()
     import apache_beam as beam
     from apache_beam.options.pipeline_options import PipelineOptions
     from apache_beam.runners.portability.fn_api_runner import FnApiRunner
