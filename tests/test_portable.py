@@ -11,6 +11,7 @@ import zipfile
 from importlib import metadata
 from pathlib import Path
 
+import fsspec
 import pytest
 
 import shardwright as sw
@@ -70,6 +71,23 @@ def test_the_shards_equal_the_local_builds(on_azure, container, job):
     remote, local = sw.build(on_azure(text, sections)), sw.build(config_for(text, **sections))
     assert shard_bytes(remote, container) == shard_bytes(local)
     assert outcome(remote) == outcome(local)
+
+
+def test_a_module_reaches_workers_that_cannot_see_its_file(on_azure, account, tmp_path):
+    """These workers have TensorFlow. The module is in the launcher's memory alone."""
+    module = (
+        "import tensorflow_transform as tft\npreprocessing_fn = lambda x: {'n': tft.scale_to_0_1(x['n'])}"
+    )
+    fsspec.filesystem("memory").pipe("preprocessing.py", module.encode())
+    config = on_azure("n\n1\n3\n5\n", {"preprocess": {"module": "memory://preprocessing.py"}})
+    with pytest.raises(sw.ConfigError, match="Give Beam's temp_location"):
+        sw.build(config)
+    with beam.running("workers", tmp_path, STORE=account.connection_string) as pool:
+        result = sw.build(
+            config, beam_args=[f"--environment_config={pool}", f"--temp_location={tmp_path}/staged"]
+        )
+    dataset = sw.open_dataset(result.path, credentials=config["output"]["credentials"])
+    assert ([row["n"] for row in dataset["train"]], list(Path("staged").iterdir())) == ([0, 0.5, 1], [])
 
 
 def test_a_workers_error_comes_back_as_it_was_raised(on_azure, container):

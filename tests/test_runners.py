@@ -2,7 +2,9 @@
 
 import json
 import pickle
+import re
 import zipfile
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -13,7 +15,8 @@ from shardwright.pipelines.placement import Placement, check_runner
 from shardwright.schemas.config import Runner
 from shardwright.schemas.config_file import load_config
 from shardwright.transforms.monitor import Monitor
-from tests.helpers import config_for, shard_bytes
+from tests.conftest import ROOT
+from tests.helpers import config_for, save, shard_bytes
 from tests.jobs import JOBS, outcome
 
 DATAFLOW = ["--runner=DataflowRunner", "--project=my-project", "--region=europe-west1", "--dry_run=True"]
@@ -49,7 +52,7 @@ def test_more_workers_and_repeated_bundles_change_nothing(job, monkeypatch):
     assert stored == {shard for split in twice.files.values() for shard in split}
 
 
-@pytest.mark.parametrize("job", [name for name in JOBS if name not in ("packed", "entries", "sequences")])
+@pytest.mark.parametrize("job", ["table", "rows", "sparse_example", "preprocessed", "held_out", "module"])
 def test_dataflow_accepts_each_graph(job, monkeypatch):
     """Each pass is first given to Dataflow's dry run, and then run here, since the next pass needs its result."""
     from apache_beam.runners.dataflow.internal import apiclient
@@ -71,7 +74,11 @@ def test_dataflow_accepts_each_graph(job, monkeypatch):
 
     monkeypatch.setattr(apiclient.Job, "__init__", job_for)
     monkeypatch.setattr(passes, "run_graph", dry_and_then_local)
-    text, sections = JOBS[job]
+    module = save(
+        "import tensorflow_transform as tft\npreprocessing_fn = lambda x: {'n': tft.bucketize(x['n'], 2)}",
+        "fn.py",
+    )
+    text, sections = JOBS.get(job) or ("n\n1\n2\n", {"preprocess": {"module": module}})
     assert sw.build(config_for(text, **sections)).status == "built"
     assert staged
     assert max(staged) < 10**6  # Dataflow refuses a graph of 10 MB.
@@ -124,3 +131,12 @@ def test_a_worker_with_another_version_refuses_the_job(monkeypatch):
     monkeypatch.setattr(sw, "__version__", "0.0.1")
     with pytest.raises(sw.ConfigError, match=r"a worker has Shardwright 0\.0\.1"):
         pickle.loads(sent)
+
+
+def test_the_worker_image_has_the_pinned_beam_and_builds_examples_that_exist():
+    text = (ROOT / "Dockerfile").read_text()
+    assert f"_sdk:{metadata.version('apache-beam')}\n" in text
+    assert all(
+        (ROOT / f"configs/{name}.yaml").exists()
+        for name in re.findall(r"for name in (.+?);", text)[0].split()
+    )

@@ -95,7 +95,10 @@ class _Plan:
 
 
 def _numbered(plan: _Plan) -> Iterator[tuple[int, ReadTask]]:
-    yield from enumerate(plan.tasks)
+    """The local runner deals tasks out in turn, so those of about one size follow each other."""
+    sizes = [sum(span.size for _, span in task.parts) for task in plan.tasks]
+    largest = max(sizes, default=0) or 1
+    yield from enumerate(sorted(plan.tasks, key=lambda task: -round(5 * sizes[task.index] / largest)))
 
 
 def _survey(task: ReadTask, monitor: Monitor) -> Iterator[Any]:

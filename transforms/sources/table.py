@@ -17,6 +17,7 @@ from shardwright.storage.files import for_each, shown
 from shardwright.storage.listing import InputFile
 from shardwright.transforms.sources.base import Span, TableFile
 from shardwright.transforms.sources.formats import DESCRIBERS, detect_format
+from shardwright.transforms.sources.parquet_file import ParquetFile
 
 _SAMPLED_FILES = 8
 _SAMPLE_BYTES = 2**20
@@ -158,10 +159,10 @@ def _absent_columns(described: tuple[TableFile, ...], wanted: frozenset[str]) ->
 
 
 def _sample(table: TableFile, wanted: frozenset[str] | None) -> Iterator[Batch]:
-    """The batches from the first window of the file."""
+    """The batches from the first window of the file. Parquet starts with a few rows, to learn their size."""
     for span in table.cut(2**62):
         with contextlib.closing(read_span(table, span, wanted, _SAMPLE_BYTES)) as batches:  # type: ignore[type-var]
             for index, batch in enumerate(batches):
-                if index and batch.source_bytes:
+                if index > isinstance(table, ParquetFile) and batch.source_bytes:
                     return
                 yield batch

@@ -1,0 +1,22 @@
+# A worker image for Flink or Dataflow: see docs/scale.md. The tag must match the launcher's Beam and Python.
+FROM apache/beam_python3.11_sdk:2.78.0
+
+# Numba's cache is for one kind of processor, so name one that all current x86 servers are.
+ENV NUMBA_CACHE_DIR=/opt/kernels \
+    NUMBA_CPU_NAME=x86-64-v3 \
+    NUMBA_CPU_FEATURES=+sse4.2,+avx2,+bmi,+bmi2,+lzcnt,+popcnt
+
+# For preprocess.module, build with --build-arg EXTRAS=dataflow,tf
+ARG EXTRAS=dataflow
+COPY . /src
+WORKDIR /src
+RUN pip install --no-cache-dir --constraint requirements.txt ".[${EXTRAS}]"
+
+# The examples compile the kernels. The cache goes by the sources' times, of which a layer keeps whole seconds.
+RUN package=$(python -I -c "import shardwright; print(shardwright.__path__[0])") \
+    && find "$package" -name '*.py' -exec touch -d 2025-01-01 {} + \
+    && python -m compileall -q "$package" \
+    && python configs/make_sample_data.py \
+    && for name in trips products readings ratings fares next_item; do shardwright build "configs/$name.yaml" || exit; done \
+    && chmod -R a+rwX /opt/kernels
+WORKDIR /
