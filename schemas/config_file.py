@@ -7,11 +7,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
-from shardwright.schemas.config import PREVIOUS, WILDCARD, Config, FeatureSpec, Output, S, Source, validate
+from shardwright.schemas.config import PREVIOUS, WILDCARD, Config, FeatureSpec, Output, Source
 from shardwright.schemas.config_yaml import parse_scalar, parse_yaml
 from shardwright.schemas.errors import ConfigError, printable, quote
 from shardwright.schemas.locations import absolute, without_secrets
 from shardwright.schemas.preprocess import Preprocess
+from shardwright.schemas.validation import S, validate
 
 ConfigLike = str | os.PathLike[str] | Mapping[str, Any]
 _Located = TypeVar("_Located", Source, Output)

@@ -15,7 +15,8 @@ import shardwright as sw
 from shardwright.columns.moments import Moments
 from shardwright.pipelines.check import try_sample
 from shardwright.schemas.config_file import load_config
-from tests.helpers import build, column, config_for, notes, records, save
+from tests.conftest import ROOT
+from tests.helpers import build, column, config_for, notes, records, save, shard_bytes
 from tests.serving import assert_serves_the_records
 
 NAN = math.nan
@@ -214,3 +215,17 @@ import sys, pandas, shardwright as sw
 sw.open_dataset(sw.build({config}).path).transform(pandas.DataFrame(dict(w=["a"])))
 sys.exit("tensorflow" in sys.modules)"""
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_released_fit_still_opens_applies_and_builds_the_same():
+    """The fixture is a released dataset. It never changes."""
+    released = ROOT / "tests/fixtures/format_1_fitted"
+    dataset = sw.open_dataset(released / "dataset")
+    assert [[row["id"] for row in split] for split in dataset.values()] == [[1, 2, 4, 0], [], [3]]
+    found = dataset.transform(pd.DataFrame({"x": [9], "word": ["c"]}))
+    assert found.to_dict("records") == [{"x": pytest.approx(7 / math.sqrt(2 / 3)), "word": 1, "bucket": 72}]
+    overrides = {"output.path": str(Path("out").absolute()), "preprocess.fit_from": "dataset"}
+    again = sw.build(released / "config.yaml", overrides=overrides)
+    assert shard_bytes(again) == {
+        name: [Path(f).read_bytes() for f in split.files] for name, split in dataset.items()
+    }

@@ -11,9 +11,10 @@ from shardwright.columns.frames import to_batches
 from shardwright.columns.infer import stated_type
 from shardwright.columns.refine import conclude
 from shardwright.columns.tally import Tally, in_order, total
-from shardwright.schemas.config import Features, validate
+from shardwright.schemas.config import Features
 from shardwright.schemas.errors import DataError, quote
 from shardwright.schemas.types import EITHER
+from shardwright.schemas.validation import validate
 from shardwright.transforms.element import SizedCoder
 from shardwright.transforms.monitor import Monitor
 from shardwright.transforms.read import SourceBatch

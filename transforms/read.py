@@ -10,10 +10,11 @@ import pyarrow as pa
 
 from shardwright.columns.batch import Batch
 from shardwright.columns.features import Columns
-from shardwright.schemas.config import Features, Source, validate
+from shardwright.schemas.config import Features, Source
 from shardwright.schemas.config_file import located
 from shardwright.schemas.errors import ConfigError
 from shardwright.schemas.locations import absolute
+from shardwright.schemas.validation import validate
 from shardwright.storage import logins
 from shardwright.storage.listing import list_inputs
 from shardwright.transforms.element import SizedCoder
