@@ -64,7 +64,11 @@ class ParquetFile(TableFile):
                 rows, stored, uncompressed = self.groups[group]
                 if not rows:
                     continue
-                last, readers = first + rows, [each for each in (reader, in_nanoseconds) if each]
+                reported, last, readers = (
+                    first,
+                    first + rows,
+                    [each for each in (reader, in_nanoseconds) if each],
+                )
                 finer = in_nanoseconds and in_nanoseconds.iter_batches(
                     _FIRST_ROWS, [group], int96, use_threads=False
                 )
@@ -77,8 +81,11 @@ class ParquetFile(TableFile):
                             int(min(max(batch_bytes / row_bytes, 1), _MOST_BATCH_ROWS))
                         )
                     origin = Origin.counting(self.file.location, first, count)
-                    yield Batch(table, origin, spelling=self.spelling, source_bytes=stored * count // rows)
                     first += count
+                    # The first few rows only show how large a row is, so they count with the batch after them.
+                    done = reported if first == last - rows + _FIRST_ROWS < last else first
+                    share, reported = stored * (done - reported) // rows, done
+                    yield Batch(table, origin, spelling=self.spelling, source_bytes=share)
                 if first != last:
                     raise pa.ArrowInvalid(f"row group {group} has {rows - last + first:,} rows of {rows:,}")
 

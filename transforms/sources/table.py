@@ -17,7 +17,6 @@ from shardwright.storage.files import for_each, shown
 from shardwright.storage.listing import InputFile
 from shardwright.transforms.sources.base import Span, TableFile
 from shardwright.transforms.sources.formats import DESCRIBERS, detect_format
-from shardwright.transforms.sources.parquet_file import ParquetFile
 
 _SAMPLED_FILES = 8
 _SAMPLE_BYTES = 2**20
@@ -159,10 +158,12 @@ def _absent_columns(described: tuple[TableFile, ...], wanted: frozenset[str]) ->
 
 
 def _sample(table: TableFile, wanted: frozenset[str] | None) -> Iterator[Batch]:
-    """The batches from the first window of the file. Parquet starts with a few rows, to learn their size."""
+    """The batches from the first window of the file. A batch that reports no bytes is part of another's window."""
     for span in table.cut(2**62):
         with contextlib.closing(read_span(table, span, wanted, _SAMPLE_BYTES)) as batches:  # type: ignore[type-var]
-            for index, batch in enumerate(batches):
-                if index > isinstance(table, ParquetFile) and batch.source_bytes:
+            read = 0
+            for batch in batches:
+                if read and batch.source_bytes:
                     return
+                read += batch.source_bytes
                 yield batch
